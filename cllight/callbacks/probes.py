@@ -1,0 +1,62 @@
+"""Keep some of a task's examples, and what the function-space methods need to know about them."""
+
+from typing import TYPE_CHECKING, Literal
+
+import torch
+
+from cllight.callbacks.base import TaskCallback
+from cllight.memory.modes import Modes
+from cllight.memory.replay import ExampleMemory
+from cllight.ntk.eigenmodes import Eigenmodes, Rank, automatic_rank, head_gram, kronecker_eigenmodes, network_eigenmodes
+from cllight.ntk.jacobian import jacobian_blocks
+
+if TYPE_CHECKING:
+    from cllight.methods.base import Method
+
+Kernel = Literal["last_layer", "network"]
+
+
+class StoreExamples(TaskCallback):
+    """Keep ``count`` examples of each task, even across its classes, with the logits they have at the task's end."""
+
+    def __init__(self, memory: ExampleMemory, count: int) -> None:
+        self.memory, self.count = memory, count
+
+    def on_task_end(self, method: "Method") -> None:
+        batch = method.task.train.sample_evenly(self.count)[:]
+        with method.inference(method.cursor.task):
+            self.memory.add(batch, method.logits(batch))
+
+
+def task_eigenmodes(method: "Method", task: int, x: torch.Tensor, kernel: Kernel, k: Rank, energy: float) -> Eigenmodes:
+    """The leading modes of the kernel on a task's inputs ``x``, over all the head's outputs; zero for other heads."""
+    own = method.stream.tasks[task].outputs
+    outputs = own if method.has_task_heads else range(len(method.stream.classes))
+    with method.inference(task):
+        gram = head_gram(method.features(x), bias=method.net.head.bias is not None)
+    k = min(automatic_rank(gram, len(outputs), energy) if k == "auto" else k, len(x) * len(outputs))
+    placement = torch.eye(len(method.stream.classes), device=x.device, dtype=method.net.gain.dtype)[list(outputs)]
+    if kernel == "last_layer":
+        own_first = sorted(range(len(outputs)), key=lambda index: outputs[index] not in own)
+        vectors, spectrum = kronecker_eigenmodes(gram, own_first, k)
+    else:
+        with method.inference(task, "stored"):
+            blocks = jacobian_blocks(
+                method, x, method.layers, method.other_parameters, lambda _: placement.expand(len(x), -1, -1)
+            )
+            vectors, spectrum = network_eigenmodes(blocks, k)
+    return Eigenmodes(placement.T @ vectors.to(placement.dtype), spectrum.to(placement.dtype))
+
+
+class NTKEigenmodes(TaskCallback):
+    """Find the vulnerable subspace of the probes that ``StoreExamples`` has just kept."""
+
+    def __init__(self, probes: ExampleMemory, modes: Modes, kernel: Kernel, k: Rank, energy: float) -> None:
+        self.probes, self.modes, self.kernel, self.k, self.energy = probes, modes, kernel, k, energy
+
+    def on_task_end(self, method: "Method") -> None:
+        task = method.cursor.task
+        x = self.probes.x[self.probes.task == task]
+        found = task_eigenmodes(method, task, x, self.kernel, self.k, self.energy)
+        self.modes.add(*found)
+        method.measurements["k"] = found.vectors.shape[2]

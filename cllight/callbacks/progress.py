@@ -1,0 +1,59 @@
+"""A progress bar that shows the task and the epoch."""
+
+import sys
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from tqdm import tqdm
+
+from cllight.callbacks.base import TaskCallback
+
+if TYPE_CHECKING:
+    from cllight.methods.base import Method
+
+
+class TaskProgress(ProgressBar, TaskCallback):
+    """One line for each finished task and, on a terminal, a bar for the epoch under way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.enabled, self.bar = True, tqdm(disable=True)
+
+    def enable(self) -> None:
+        self.enabled = True
+
+    def disable(self) -> None:
+        self.enabled = False
+
+    def on_train_start(self, trainer: Trainer, method: Any) -> None:
+        self.bar = tqdm(unit="step", leave=False, dynamic_ncols=True, disable=None if self.enabled else True)
+
+    def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
+        cursor = method.cursor
+        place = f"task {cursor.task + 1}/{method.stream.stop}, epoch {cursor.epoch + 1}/{method.schedule.epochs}"
+        self.bar.set_description(place, refresh=False)
+        self.bar.reset(trainer.num_training_batches)
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.bar.update()
+
+    def on_epoch_recorded(self, method: "Method", metrics: dict[str, float]) -> None:
+        names = {"loss/total": "loss", "validation/accuracy": "validation"}
+        self.bar.set_postfix({short: metrics[name] for name, short in names.items() if name in metrics}, refresh=False)
+
+    def on_task_recorded(self, method: "Method") -> None:
+        if self.enabled:
+            record = method.history[-1]
+            line = (
+                f"task {len(method.history)}/{method.stream.stop}: {record['accuracy'][-1]:.1f}% on it, "
+                f"{fmean(record['accuracy']):.1f}% on all so far ({record['epochs']} epochs, {record['train_seconds']:.1f} s)"
+            )
+            tqdm.write(line, file=sys.stderr)
+
+    def on_train_end(self, trainer: Trainer, method: Any) -> None:
+        self.bar.close()
+
+    def on_exception(self, trainer: Trainer, method: Any, exception: BaseException) -> None:
+        self.bar.close()

@@ -1,0 +1,79 @@
+"""Scalars and pictures, for TensorBoard and the run folder."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from cllight.callbacks.base import TaskCallback
+from cllight.runs.folder import RunFolder
+from cllight.runs.plots import draw_curves, draw_matrix, save_figure
+from cllight.runs.results import summarise
+
+if TYPE_CHECKING:
+    from cllight.methods.base import Method
+
+SECONDS_BETWEEN_PICTURES = 60  # drawing would otherwise be much of a short run
+HEADLINES = ("acc", "bwt", "forgetting", "first_pass_acc")
+
+
+class Reports(TaskCallback):
+    def __init__(self, folder: RunFolder, hyperparameters: dict[str, Any]) -> None:
+        self.folder, self.hyperparameters = folder, hyperparameters
+        self.drawn_at = time.perf_counter()
+
+    def on_fit_start(self, trainer: Trainer, method: Any) -> None:
+        for logger in trainer.loggers:
+            if isinstance(logger, TensorBoardLogger):
+                # Hide what a killed run logged after its last checkpoint.
+                logger._kwargs.setdefault("purge_step", method.cursor.step + 1)
+        if method.cursor.task >= method.stream.stop and not (self.folder.path / "accuracy_matrix.png").exists():
+            self._draw(method)
+
+    def on_epoch_recorded(self, method: "Method", metrics: dict[str, float]) -> None:
+        for logger in method.trainer.loggers:
+            logger.log_metrics(metrics, method.cursor.step)
+
+    def on_task_recorded(self, method: "Method") -> None:
+        record, results = method.history[-1], summarise(method.history)
+        headlines = {f"summary/{name}": results[name] for name in HEADLINES}
+        accuracies = {f"accuracy/task {index + 1:02}": value for index, value in enumerate(record["accuracy"])}
+        self.on_epoch_recorded(method, headlines | accuracies | _scalars(record["measurements"]))
+        finished = method.cursor.task >= method.stream.stop
+        for logger in method.trainer.loggers if finished else ():
+            if isinstance(logger, TensorBoardLogger):
+                logger.log_hyperparams(self.hyperparameters, headlines, step=method.cursor.step)
+            else:
+                logger.log_hyperparams(self.hyperparameters)
+        if finished or time.perf_counter() - self.drawn_at > SECONDS_BETWEEN_PICTURES:
+            self._draw(method)
+
+    def _draw(self, method: "Method") -> None:
+        if not method.trainer.is_global_zero or not method.trainer.loggers:
+            return
+        figures = {name: draw_curves(curves) for name, curves in method.curves().items()}
+        figures["accuracy_matrix"] = draw_matrix([record["accuracy"] for record in method.history])
+        for name, figure in figures.items():
+            show_picture(method, name, save_figure(figure, self.folder.path / f"{name}.png"))
+        self.drawn_at = time.perf_counter()
+
+
+def show_picture(method: "Method", name: str, png: bytes) -> None:
+    """Hand TensorBoard the finished PNG; ``add_figure`` would draw and encode it again."""
+    from tensorboard.compat.proto.summary_pb2 import Summary
+
+    summary = Summary(value=[Summary.Value(tag=name, image=Summary.Image(encoded_image_string=png))])
+    for logger in method.trainer.loggers:
+        if isinstance(logger, TensorBoardLogger):
+            logger.experiment._get_file_writer().add_summary(summary, method.cursor.step)
+
+
+def _scalars(measurements: dict[str, Any], prefix: str = "") -> dict[str, float]:
+    scalars: dict[str, float] = {}
+    for name, value in measurements.items():
+        if isinstance(value, dict):
+            scalars |= _scalars(value, f"{prefix}{name}/")
+        elif isinstance(value, int | float):
+            scalars[prefix + name] = value
+    return scalars

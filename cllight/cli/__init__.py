@@ -1,0 +1,36 @@
+"""The ``cllight`` command. Each subcommand is imported only when it runs, since torch takes seconds."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import cllight
+from cllight.errors import CllightError
+
+COMMANDS = {
+    "fit": "learn a sequence of tasks: cllight fit -c BENCHMARK.yaml -c METHOD.yaml",
+    "table": "run rows × seeds from one YAML file, and write the table",
+}
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
+    return f"usage: cllight COMMAND [options]\n\n{commands}\n\ncllight COMMAND --help lists a command's options."
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(cllight.__version__ if command == "--version" else usage())
+        return
+    # Lets class_path name a module in the working folder; last, so that none can shadow a library.
+    sys.path.append(os.getcwd())
+    try:
+        if command not in COMMANDS:
+            raise CllightError(f"unknown command {command}; choose from {', '.join(COMMANDS)}")
+        importlib.import_module(f"cllight.cli.{command}").main(rest)
+    except (CllightError, OSError) as error:
+        sys.exit(f"cllight: {' '.join(str(error).split())}")
+    except KeyboardInterrupt:
+        sys.exit(130)

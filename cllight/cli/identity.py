@@ -1,0 +1,79 @@
+"""The settings that decide a run's results, apart from those that may change when it is resumed."""
+
+import hashlib
+import importlib
+import inspect
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from cllight.data.stream import TaskStream
+
+FREE = {"data.root", "data.first_tasks", "model.cuda_graphs"}
+TRAINER_SETTINGS = ("precision", "limit_train_batches")
+
+
+def _defaults(kind: type) -> dict[str, Any]:
+    """Every keyword default of a class, including those it passes on to its bases."""
+    signatures = (
+        inspect.signature(vars(base)["__init__"]) for base in reversed(kind.__mro__) if "__init__" in vars(base)
+    )
+    return {name: each.default for signature in signatures for name, each in signature.parameters.items()}
+
+
+def known_options(*kinds: type) -> set[str]:
+    """The keywords of these classes and their subclasses."""
+    return {name for kind in kinds for name in (*_defaults(kind), *known_options(*kind.__subclasses__()))}
+
+
+def _flatten(prefix: str, kind: type, values: dict[str, Any]) -> Iterator[tuple[str, Any, bool]]:
+    """Each setting's name and value, and whether that is its default."""
+    defaults = _defaults(kind)
+    for name, value in values.items():
+        if isinstance(value, dict) and "class_path" in value:
+            module, _, attribute = value["class_path"].rpartition(".")
+            yield f"{prefix}{name}", value["class_path"], False
+            arguments = value.get("init_args", {}) | value.get("dict_kwargs", {})
+            yield from _flatten(f"{prefix}{name}.", getattr(importlib.import_module(module), attribute), arguments)
+        else:
+            default = defaults.get(name, inspect.Parameter.empty)
+            yield f"{prefix}{name}", value, value == (list(default) if isinstance(default, tuple) else default)
+
+
+@dataclass(frozen=True)
+class Identity:
+    settings: dict[str, Any]
+    chosen: dict[str, Any]  # those not at their default, so that a later version's new options change nothing
+
+    @staticmethod
+    def of(config: dict[str, Any]) -> "Identity":
+        trainer = {name: config["trainer"].get(name) for name in TRAINER_SETTINGS}
+        trainer["precision"] = {"32": None, "32-true": None, "64": "64-true"}.get(
+            str(trainer["precision"]), trainer["precision"]
+        )
+        entries = [
+            *_flatten("", object, {"seed_everything": config["seed_everything"], "model": config["model"]}),
+            *_flatten("data.", TaskStream, config["data"]),
+            *_flatten("trainer.", Trainer, trainer),
+        ]
+        entries = [entry for entry in entries if entry[0] not in FREE]
+        return Identity(
+            {name: value for name, value, _ in entries}, {name: value for name, value, usual in entries if not usual}
+        )
+
+    def folder_name(self) -> str:
+        digest = hashlib.sha256(repr(sorted(self.chosen.items())).encode()).hexdigest()[:8]
+        parts = ("model.soft", "model.hard", "model.trust_region")
+        classes = [self.settings[part] for part in parts if self.settings.get(part)] or [self.settings["model"]]
+        words = [self.settings["data.name"], *(path.rpartition(".")[2].lower() for path in classes), digest]
+        return re.sub(r"[^\w-]+", "_", "-".join(words))
+
+    def changes_from(self, old: "Identity") -> list[str]:
+        names = (self.settings.keys() & old.settings.keys()) | self.chosen.keys() | old.chosen.keys()
+        changed = sorted(name for name in names if self.settings.get(name) != old.settings.get(name))
+        # A changed class changes everything under it.
+        changed = [name for name in changed if name.rpartition(".")[0] not in changed]
+        return [f"{name} was {old.settings.get(name)} and is now {self.settings.get(name)}" for name in changed]

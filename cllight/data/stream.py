@@ -1,0 +1,161 @@
+"""The DataModule: a data set divided into a sequence of tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+from torch import Tensor
+
+from cllight.data.augment import crop_and_flip
+from cllight.data.examples import Batch, Examples
+from cllight.data.sources import load_dataset
+from cllight.data.splits import even_groups, scramble, superclass_groups
+from cllight.errors import require, require_non_negative, require_positive
+from cllight.seeding import generator
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    outputs: range  # the head's outputs for this task's classes
+    train: Examples
+    validation: Examples
+    test: Examples
+
+
+class EpochOrder:
+    """One epoch's batches, each as positions in the training examples. The step reads the images itself."""
+
+    def __init__(self, positions: Tensor, batch_size: int) -> None:
+        self.batches = positions.split(batch_size)
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Any:
+        return iter(self.batches)
+
+
+class TaskStream(LightningDataModule):
+    """A data set as a sequence of tasks.
+
+    Args:
+        name: ``digits``, or a set stored as ``<root>/<name>.npz`` or as class folders under ``<root>/<name>/``.
+        root: Where data lives. By default ``$CLLIGHT_DATA``, else the user's cache folder.
+        scenario: ``class``: new classes under one shared head. ``task``: a head for each task, chosen by task
+            identity. ``domain``: the same classes each time, with the pixels in a new order.
+        tasks: How many tasks the sequence has.
+        first_tasks: Stop after this many tasks. Raising it later continues the run.
+        order_seed: Shuffles the classes, or draws the pixel orders. Without it classes come in label order.
+        superclasses: Group CIFAR-100 by its 20 coarse labels.
+        scrambled: Use the scrambled pixel layout behind the published Superclass figures.
+        validation: The share of each task's training images that is held out.
+        validation_seed: Chooses that share.
+        batch_size: Images a step, over all ranks.
+        mean: Subtracted from pixels in [0, 1]; one value, or one for each channel.
+        std: Divides them afterwards.
+        crop_padding: Shift training images by up to this many pixels.
+        flip: Mirror training images half the time.
+    """
+
+    def __init__(
+        self,
+        name: str = "digits",
+        root: str | None = None,
+        scenario: Literal["class", "task", "domain"] = "class",
+        tasks: int = 5,
+        first_tasks: int | None = None,
+        order_seed: int | None = None,
+        superclasses: bool = False,
+        scrambled: bool = False,
+        validation: float = 0.0,
+        validation_seed: int = 0,
+        batch_size: int = 128,
+        mean: Sequence[float] = (0.0,),
+        std: Sequence[float] = (1.0,),
+        crop_padding: int = 0,
+        flip: bool = False,
+    ) -> None:
+        super().__init__()
+        require_positive(tasks=tasks, first_tasks=first_tasks, batch_size=batch_size, std=min(std, default=0))
+        require_non_negative(crop_padding=crop_padding, order_seed=order_seed or 0)
+        require(0 <= validation < 1, f"data.validation is a share from 0 to below 1, not {validation}")
+        self.name, self.root, self.scenario = name, root, scenario
+        self.task_count, self.stop = tasks, min(first_tasks or tasks, tasks)
+        self.order_seed, self.superclasses, self.scrambled = order_seed, superclasses, scrambled
+        self.validation, self.validation_seed = validation, validation_seed
+        self.batch_size, self.mean, self.std = batch_size, mean, std
+        self.crop_padding, self.flip = crop_padding, flip
+        self.tasks: list[Task] = []
+
+    def setup(self, stage: str | None = None) -> None:
+        if self.tasks:
+            return
+        dataset = load_dataset(self.name, self.root)
+        channels = dataset.x_train.shape[-1]
+        fits = {len(self.mean), len(self.std)} <= {1, channels}
+        require(fits, f"data.mean and data.std need one value, or one for each of the images' {channels} channels")
+        self.fingerprint = dataset.fingerprint
+        if self.scenario == "domain":
+            groups = [list(range(len(dataset.classes)))]
+        else:
+            divide = superclass_groups if self.superclasses else even_groups
+            groups = divide(len(dataset.classes), self.task_count, self.order_seed)
+        order = [label for group in groups for label in group]
+        self.classes = [dataset.classes[label] for label in order]
+        output_of = np.argsort(order)
+        train = self._examples(dataset.x_train, output_of[dataset.y_train])
+        test = self._examples(dataset.x_test, output_of[dataset.y_test])
+        ends = np.cumsum([0, *map(len, groups)]).tolist()
+        for index in range(self.task_count):
+            group = index % len(groups)
+            self.tasks.append(self._task(index, range(ends[group], ends[group + 1]), train, test))
+
+    def _examples(self, images: np.ndarray, labels: np.ndarray) -> Examples:
+        device = self.trainer.strategy.root_device if self.trainer else "cpu"
+        inputs = torch.from_numpy(scramble(images) if self.scrambled else images).to(device).movedim(-1, 1)
+        rows, permutations = torch.arange(len(labels), device=device), None
+        if self.scenario == "domain":
+            random = generator("pixels", self.order_seed or 0)
+            orders = [torch.randperm(images[0].size, generator=random) for _ in range(self.task_count)]
+            permutations = torch.stack(orders).to(device)
+        return Examples(inputs, rows, torch.from_numpy(labels).to(device), torch.zeros_like(rows), permutations)
+
+    def _task(self, index: int, outputs: range, *splits: Examples) -> Task:
+        # One fixed shuffle, because batch statistics would give the answer away in class-sorted batches.
+        random = generator("split", self.validation_seed, index)
+        parts = []
+        for split in splits:
+            own = ((split.labels >= outputs.start) & (split.labels < outputs.stop)).nonzero()[:, 0]
+            part = split.subset(own[torch.randperm(len(own), generator=random).to(own.device)])
+            parts.append(replace(part, tasks=torch.full_like(part.rows, index)))
+        train, test = parts
+        classes = ", ".join(self.classes[outputs.start : outputs.stop])
+        name = f"permutation {index + 1}" if self.scenario == "domain" else classes
+        held = max(round(self.validation * len(train)), self.validation > 0)
+        require(held < len(train), f"data.validation leaves task {index + 1} ({name}) no training image")
+        require(len(test), f"task {index + 1} ({name}) has no test image")
+        return Task(name, outputs, train.subset(slice(held, None)), train.subset(slice(held)), test)
+
+    def augmented(self, batch: Batch) -> Batch:
+        if not self.crop_padding and not self.flip:
+            return batch
+        return batch._replace(x=crop_and_flip(batch.original, self.crop_padding, self.flip))
+
+    def train_dataloader(self) -> EpochOrder:
+        method: Any = self.trainer and self.trainer.lightning_module
+        examples, cursor = method.training_examples(), method.cursor
+        positions = torch.randperm(len(examples), generator=generator("order", cursor.seed, cursor.task, cursor.epoch))
+        return EpochOrder(positions.to(examples.rows.device), self.batch_size)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"fingerprint": self.fingerprint}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        same = state_dict["fingerprint"] == self.fingerprint
+        require(
+            same, f"the data set {self.name} is not the one this run began with; restore it or use a new run folder"
+        )

@@ -1,0 +1,64 @@
+"""OGD's memory: whole-network gradients of past outputs."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from cllight.linalg import eigh_descending
+from cllight.memory.base import Memory, TensorList
+from cllight.networks.layers import Layer
+from cllight.ntk.jacobian import Block
+
+
+class OutputGradients(Memory):
+    """The rows of J, in factors where a layer allows it, and W such that the rows of WJ are an orthonormal basis.
+
+    The basis itself would take as much room as one copy of the network for each example.
+    """
+
+    kernel: Tensor
+    whitening: Tensor
+
+    def __init__(self) -> None:
+        super().__init__(kernel=torch.empty(0, 0), whitening=torch.empty(0, 0))
+        self.deltas, self.inputs = TensorList(), TensorList()  # task by task, and within a task layer by layer
+
+    def __len__(self) -> int:
+        return len(self.kernel)
+
+    def blocks(self, layers: Sequence[Layer]) -> list[list[Block]]:
+        """For each layer, its block from each task."""
+        pairs = list(zip(self.deltas, self.inputs, strict=True))
+        return [[Block(layer, *pair) for pair in pairs[index :: len(layers)]] for index, layer in enumerate(layers)]
+
+    def add(self, layers: Sequence[Layer], blocks: Sequence[Block]) -> None:
+        """Add one gradient an example, scaled to unit length so that the cut-off below is fair to each."""
+        lengths = (
+            torch.stack([(b.deltas.square().sum((1, 2)) * b.inputs.square().sum(1)) for b in blocks]).sum(0).sqrt()
+        )
+        by_layer = {block.owner: block for block in blocks}
+        for layer in layers:
+            self.deltas.append(by_layer[layer].deltas.div_(lengths.clamp_min(1e-20)[:, None, None]))
+            self.inputs.append(by_layer[layer].inputs)
+        columns = torch.stack(
+            [torch.cat([old.kernel(tasks[-1])[:, 0, :, 0] for old in tasks]) for tasks in self.blocks(layers)]
+        ).sum(0)
+        self.kernel = torch.cat([torch.cat([self.kernel, columns[: len(self)].T]), columns], dim=1)
+        values, vectors = eigh_descending(self.kernel.double())
+        kept = values > values[0] * torch.finfo(self.kernel.dtype).eps
+        self.whitening = (vectors[:, kept] / values[kept].sqrt()).T.to(self.kernel.dtype).contiguous()
+
+    def project(self, layers: Sequence[Layer], matrices: Sequence[Tensor]) -> list[Tensor]:
+        """The part of a whole-network direction, given as one matrix a layer, that is orthogonal to every row of J."""
+        blocks = self.blocks(layers)
+        pairs = list(zip(matrices, blocks, strict=True))
+        along = torch.stack([torch.cat([block.push(matrix) for block in tasks]) for matrix, tasks in pairs]).sum(0)
+        coefficients = (self.whitening.T @ (self.whitening @ along)).split([len(block.inputs) for block in blocks[0]])
+        results = []
+        for matrix, tasks in pairs:
+            matrix = matrix.clone()
+            for block, part in zip(tasks, coefficients, strict=True):
+                matrix -= block.pull(part)
+            results.append(matrix)
+        return results

@@ -1,0 +1,133 @@
+"""The network of a method, and the ways to run it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+from torchmetrics.classification import MulticlassAccuracy
+
+from cllight.data.examples import Batch, Examples
+from cllight.data.stream import TaskStream
+from cllight.memory.statistics import TaskStatistics
+from cllight.networks.calls import Handler, handling
+from cllight.networks.classifier import Classifier, Statistics, setting
+from cllight.networks.layers import Layer, find_layers, trainable
+from cllight.networks.second_order import twice_differentiable
+from cllight.networks.sharded import run_sharded
+from cllight.networks.small import MLP
+from cllight.networks.tape import Tape
+
+HIDDEN_LOGIT = -1e9  # finite, so that differences and softened distributions of hidden logits stay numbers
+EVALUATION_VALUES = 2**19  # input values in one evaluation batch
+
+
+class Learner(LightningModule):
+    """A classifier that knows which outputs and statistics belong to each task.
+
+    Args:
+        network: Maps normalised images to features; cllight adds the head. By default the 784-256 MLP.
+        batch_statistics: Normalise test images by the statistics of their batch, as the projection paper's networks
+            do. A prediction then depends on its neighbours.
+    """
+
+    mixes_tasks = False  # whether a training batch spans tasks, so that one set of statistics serves them all
+
+    stream: TaskStream
+    net: Classifier
+    hidden: Tensor  # tasks × outputs: the outputs a task does not use
+
+    def __init__(self, network: nn.Module | None = None, batch_statistics: bool = False) -> None:
+        super().__init__()
+        self._make_body: Callable[[], nn.Module] = lambda: MLP() if network is None else network
+        self.batch_statistics = batch_statistics
+        self.statistics = TaskStatistics()
+        self.active_task = 0
+        self.tape: Tape | None = None
+        self.taping = self.second_order = self.accelerated = False
+
+    def build_network(self, stream: TaskStream) -> None:
+        self.stream = stream
+        example = stream.tasks[0].train[:2].x.cpu()
+        self.net = Classifier(self._make_body(), example, len(stream.classes), stream.mean, stream.std)
+        self.has_task_heads = stream.scenario == "task"
+        hidden = torch.full((len(stream.tasks), len(stream.classes)), self.has_task_heads)
+        for row, task in zip(hidden, stream.tasks, strict=True):
+            row[task.outputs.start : task.outputs.stop] = False
+        self.register_buffer("hidden", hidden, persistent=False)
+        self.named_weights = trainable(self.net)
+        self.weights = list(self.named_weights.values())
+        with self.net.mode():
+            self.layers = find_layers(self.named_weights, lambda: self.net(example))
+        in_layers = {parameter for layer in self.layers for parameter in layer.parameters}
+        self.other_parameters = [parameter for parameter in self.weights if parameter not in in_layers]
+        self.shared_layers = [
+            layer for layer in self.layers if not (self.has_task_heads and layer.weight is self.net.head.weight)
+        ]
+
+    def each_layer(self, *per_layer: Iterable[Any]) -> Iterator[tuple[Layer, *tuple[Any, ...]]]:
+        """Each shared layer with its entry of each list."""
+        return zip(self.shared_layers, *per_layer, strict=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The logits of every output."""
+        return self.run(self.net, x)
+
+    def features(self, x: Tensor) -> Tensor:
+        return self.run(self.net.features, x)
+
+    def logits(self, batch: Batch) -> Tensor:
+        return self.restrict(self(batch.x), batch.task)
+
+    def restrict(self, logits: Tensor, tasks: Tensor) -> Tensor:
+        """Hide the outputs of other tasks' heads."""
+        return logits.masked_fill(self.hidden[tasks], HIDDEN_LOGIT) if self.has_task_heads else logits
+
+    def handlers(self) -> list[Handler]:
+        """Handlers that change how layers act for ``active_task``."""
+        return []
+
+    def run(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Apply the network, or a function that calls it, to a whole batch."""
+        with ExitStack() as stack:
+            if len(x) == 1 and self.net.norms:
+                stack.enter_context(self.net.mode("stored", dropout=self.net.training))
+            stack.enter_context(handling(*self.handlers(), *([self.tape] if self.tape and self.taping else [])))
+            if self.second_order:
+                stack.enter_context(twice_differentiable())
+            if not self.accelerated:
+                return function(x)
+            if self.trainer.precision == "bf16-mixed":
+                stack.enter_context(torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False))
+            return run_sharded(lambda part: function(part).to(self.net.gain.dtype), x)
+
+    @contextmanager
+    def inference(self, task: int, statistics: Statistics | None = None) -> Iterator[None]:
+        """Run the network as it is run to test ``task``: no dropout, and that task's statistics and scalings."""
+        with (
+            setting([self], active_task=task),
+            self.net.mode(statistics or ("batch" if self.batch_statistics else "stored")),
+            self.statistics.applied(self.net, task),
+        ):
+            yield
+
+    def predictions(self, examples: Examples) -> Iterator[tuple[Batch, Tensor]]:
+        by_own_batch = any(norm.training for norm in self.net.norms)
+        size = self.stream.batch_size
+        size = size if by_own_batch else max(size, EVALUATION_VALUES // examples.inputs[0].numel())
+        return ((batch, self.logits(batch)) for batch in examples.batches(size))
+
+    @torch.no_grad()
+    def evaluate(self, task: int, examples: Examples, statistics: Statistics | None = None) -> tuple[float, float]:
+        """Mean cross-entropy, and accuracy in percent. Ranks share each batch, so every example counts once."""
+        with self.inference(task, statistics), setting([self], accelerated=True):
+            logits = torch.cat([logits for _, logits in self.predictions(examples)])
+        metric = MulticlassAccuracy(
+            max(2, logits.shape[1]), average="micro", validate_args=False, sync_on_compute=False
+        )
+        metric.to(logits.device).update(logits.argmax(1), examples.labels)
+        correct = round(metric.compute().item() * len(examples))
+        return F.cross_entropy(logits, examples.labels).item(), 100 * correct / len(examples)

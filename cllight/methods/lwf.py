@@ -1,0 +1,54 @@
+"""Learning without forgetting (Li and Hoiem, 2017), which stores no example."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.func import functional_call
+
+from cllight.data.examples import Batch
+from cllight.errors import require_non_negative, require_positive
+from cllight.memory.base import TensorList
+from cllight.methods.base import Method
+
+
+def distillation(logits: Tensor, targets: Tensor, temperature: float) -> Tensor:
+    """T² KL(softmax(targets/T) ‖ softmax(logits/T)), averaged over the examples."""
+    student, teacher = ((each / temperature).log_softmax(1) for each in (logits, targets))
+    return temperature**2 * F.kl_div(student, teacher, reduction="batchmean", log_target=True)
+
+
+class LwF(Method):
+    """On the new task's images, keep the old outputs close to those of the network before the task.
+
+    Args:
+        strength: The weight of the distillation term.
+        temperature: Softens both distributions.
+    """
+
+    static_step = True
+
+    def __init__(self, strength: float = 1.0, temperature: float = 2.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_non_negative(strength=strength)
+        require_positive(temperature=temperature)
+        self.strength, self.temperature, self.teacher = strength, temperature, TensorList()
+
+    def on_task_end(self) -> None:
+        self.teacher.replace(weight.clone() for weight in self.weights)
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        if self.cursor.task == 0:
+            return super().loss(batch)
+        old_weights = dict(zip(self.named_weights, self.teacher, strict=True))
+        with torch.no_grad(), self.net.mode("batch"):
+            targets = self.run(lambda x: functional_call(self.net, old_weights, (x,)), batch.x)
+        logits = self(batch.x)
+        old = [task.outputs for task in self.stream.tasks[: self.cursor.task]]
+        heads = [slice(each.start, each.stop) for each in old] if self.has_task_heads else [slice(old[-1].stop)]
+        kept = torch.stack([distillation(logits[:, head], targets[:, head], self.temperature) for head in heads])
+        return {
+            "task": self.task_loss(self.restrict(logits, batch.task), batch.y),
+            "distillation": self.strength * kept.sum(),
+        }

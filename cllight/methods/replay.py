@@ -1,0 +1,98 @@
+"""Methods that rehearse from a reservoir."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cllight.data.examples import Batch
+from cllight.errors import require_non_negative, require_positive
+from cllight.memory.replay import Reservoir
+from cllight.methods.base import Method
+from cllight.networks import CNN, MLP
+
+
+class Rehearsing(Method):
+    """Keeps a reservoir. It is written during each task's first epoch only, so every example has the same chance.
+
+    Args:
+        memory_size: Examples in the reservoir.
+    """
+
+    mixes_tasks = True
+
+    def __init__(self, memory_size: int = 200, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_positive(memory_size=memory_size)
+        self.reservoir = Reservoir(memory_size)
+
+    def stored_examples(self) -> int:
+        return len(self.reservoir)
+
+    def step_is_static(self) -> bool:
+        return self.cursor.epoch > 0
+
+    def recall(self, count: int) -> tuple[Tensor, Batch]:
+        """Random slots of the reservoir, and their examples."""
+        slots = self.reservoir.draw(count)
+        return slots, self.stream.augmented(self.reservoir[slots])
+
+    def with_recalled(self, batch: Batch) -> Batch:
+        return batch.join(self.recall(len(batch.y))[1]) if len(self.reservoir) else batch
+
+    def remember(self, batch: Batch, logits: Tensor | None = None) -> None:
+        if self.cursor.epoch == 0:
+            self.reservoir.offer(batch, logits)
+
+
+class ER(Rehearsing):
+    """Experience replay (Chaudhry et al., 2019): join each batch with as many examples from the reservoir."""
+
+    static_step = True
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        terms = super().loss(self.with_recalled(batch))
+        self.remember(batch)
+        return terms
+
+
+class DERPlusPlus(Rehearsing):
+    """DER++ (Buzzega et al., 2020): match the stored logits of one memory batch and the labels of another.
+
+    Args:
+        alpha: The weight of the logits' mean squared error.
+        beta: The weight of the labels' cross-entropy.
+    """
+
+    static_step = True
+    too_high = "--model.alpha or --model.lr"
+
+    def __init__(self, alpha: float = 0.1, beta: float = 0.5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_non_negative(alpha=alpha, beta=beta)
+        self.alpha, self.beta = alpha, beta
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        count, held = len(batch.y), len(self.reservoir)
+        if not held:
+            logits, rehearsal = self.logits(batch), {}
+        else:
+            matched, labelled = self.reservoir.draw(count), self.reservoir.draw(count)
+            if held < 2 * count and self._deterministic():
+                # The two batches overlap, so one pass over the whole reservoir is less work.
+                logits, old = self.logits(batch.join(self.reservoir.everything())).split([count, held])
+                first, second = old[matched], old[labelled]
+            else:
+                recalled = self.stream.augmented(self.reservoir[torch.cat([matched, labelled])])
+                logits, first, second = self.logits(batch.join(recalled)).split([count, len(matched), len(labelled)])
+            compared = (~self.hidden[self.reservoir.task[matched]]).sum()
+            rehearsal = {
+                "logits": self.alpha * (first - self.reservoir.logits[matched]).square().sum() / compared,
+                "labels": self.beta * self.task_loss(second, self.reservoir.y[labelled]),
+            }
+        self.remember(batch, logits)
+        return {"task": self.task_loss(logits, batch.y)} | rehearsal
+
+    def _deterministic(self) -> bool:
+        """Whether an example's logits are the same each time it appears in a step."""
+        return isinstance(self.net.body, MLP | CNN) and not self.stream.crop_padding and not self.stream.flip

@@ -1,0 +1,82 @@
+"""Raw images in, one logit for each class out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from cllight.errors import CllightError
+
+Statistics = Literal["stored", "batch"]
+
+
+class Classifier(nn.Module):
+    """Normalisation, a body and a linear head. With a head for each task, a head is a block of this one's rows."""
+
+    gain: Tensor
+    offset: Tensor
+
+    def __init__(self, body: Any, example: Tensor, outputs: int, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        spread = torch.tensor(std).view(-1, 1, 1)
+        self.register_buffer("gain", 1 / (255 * spread))
+        self.register_buffer("offset", -torch.tensor(mean).view(-1, 1, 1) / spread)
+        shape = tuple(example.shape[1:])
+        if hasattr(body, "build"):
+            body.build(shape)
+        self.body: nn.Module = body
+        self.norms = [module for module in body.modules() if isinstance(module, _BatchNorm)]
+        for norm in self.norms:
+            _keep_statistics(norm)
+        try:
+            with torch.no_grad(), self.mode():
+                features = self.features(example.cpu()).shape[1]
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise CllightError(f"the network cannot take inputs of shape {shape}: {error}") from error
+        self.head: nn.Linear = getattr(body, "make_head", nn.Linear)(features, outputs)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """The head's inputs, for uint8 images or for floating-point inputs that need no normalisation."""
+        x = inputs.to(self.gain.dtype)
+        if inputs.dtype == torch.uint8:
+            x = x.mul_(self.gain).add_(self.offset)
+        return self.body(x).flatten(1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(self.features(inputs))
+
+    @contextmanager
+    def mode(self, statistics: Statistics = "stored", dropout: bool = False) -> Iterator[None]:
+        """Run without changing the stored statistics, normalising by them or by each batch's own."""
+        with (
+            setting(self.modules(), training=dropout),
+            setting(self.norms, training=statistics == "batch", track_running_stats=False),
+        ):
+            yield
+
+
+@contextmanager
+def setting(objects: Iterable[Any], **values: Any) -> Iterator[None]:
+    """Give plain attributes other values for a while, bypassing the slow ``nn.Module.__setattr__``."""
+    before = [(vars(each), {name: getattr(each, name) for name in values}) for each in objects]
+    for attributes, _ in before:
+        attributes.update(values)
+    try:
+        yield
+    finally:
+        for attributes, old in before:
+            attributes.update(old)
+
+
+def _keep_statistics(norm: _BatchNorm) -> None:
+    """Give a batch norm stored statistics if it has none, so that a prediction need not depend on its batch."""
+    if not norm.track_running_stats:
+        norm.track_running_stats = True
+        norm.running_mean, norm.running_var = torch.zeros(norm.num_features), torch.ones(norm.num_features)
+        norm.num_batches_tracked = torch.tensor(0)

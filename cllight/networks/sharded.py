@@ -1,0 +1,57 @@
+"""Run a network on this rank's slice of a batch and get what one rank would get from all of it."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cllight.distributed import Shard, active_shard, all_sum
+from cllight.networks.intercept import Intercept
+
+
+def run_sharded(network: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
+    shard = Shard.of(len(batch))
+    if shard is None:
+        return network(batch)
+    with shard.active(), Intercept({F.batch_norm: _batch_norm, F.dropout: _dropout}):
+        part = network(shard.take(batch))
+    return shard.gather(part)
+
+
+def _dropout(input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
+    shard = active_shard()
+    if shard is None or not training or p == 0:
+        return input
+    # The layout decides the order of the draws.
+    layout = torch.contiguous_format if input.ndim != 4 or input.is_contiguous() else torch.channels_last
+    ones = input.new_ones(shard.whole_shape(input)).contiguous(memory_format=layout)
+    return input * shard.take(F.dropout(ones, p))
+
+
+def _batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    """Batch norm over all ranks. Stock ``SyncBatchNorm`` has no CPU path and no second derivative."""
+    shard = active_shard()
+    if shard is None or not training:
+        return F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+    x = input.movedim(1, -1).to(torch.promote_types(input.dtype, torch.float32))
+    axes = tuple(range(x.ndim - 1))
+    count = shard.whole_shape(x)[0] * x[0, ..., 0].numel()
+    mean = all_sum(x.sum(axes)) / count
+    centred = x - mean
+    variance = all_sum(centred.square().sum(axes)) / count
+    if running_mean is not None and running_var is not None and momentum:
+        running_mean.data.lerp_(mean.detach(), momentum)
+        running_var.data.lerp_(variance.detach() * count / (count - 1), momentum)
+    y = centred * (variance + eps).rsqrt()
+    y = y if weight is None else y * weight
+    return (y if bias is None else y + bias).movedim(-1, 1).to(input.dtype)

@@ -1,0 +1,39 @@
+"""Any timm model as a body."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from cllight.errors import CllightError
+
+
+def create_timm_model(name: str, pretrained: bool, **options: Any) -> nn.Module:
+    """The model without its head."""
+    import timm  # takes seconds, and most runs never need it
+
+    try:
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except Exception as error:
+        raise CllightError(f"cannot load the timm model {name}: {error}") from error
+
+
+class Timm(nn.Module):
+    """A timm model, trained whole at the size of the benchmark's images.
+
+    Args:
+        name: The model's name in timm.
+        pretrained: Start from its published weights.
+        options: Further arguments of ``timm.create_model``, such as ``img_size``.
+    """
+
+    static_step = False  # a model may read from the device or draw its own Python random numbers
+
+    def __init__(self, name: str = "resnet18", pretrained: bool = False, options: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.name, self.pretrained, self.options = name, pretrained, options or {}
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.model = create_timm_model(self.name, self.pretrained, **{"in_chans": shape[0], **self.options})
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model(x)

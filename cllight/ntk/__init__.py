@@ -1,0 +1,1 @@
+"""The neural tangent kernel of any ``nn.Module``. Nothing here needs Lightning."""

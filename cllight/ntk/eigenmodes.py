@@ -1,0 +1,45 @@
+"""The leading eigenmodes of K_AA: the vulnerable subspace of a task's outputs."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from cllight.linalg import count_to_reach, eigh_descending
+from cllight.ntk.jacobian import Block
+
+Rank = int | Literal["auto"]
+
+
+class Eigenmodes(NamedTuple):
+    vectors: Tensor  # examples × outputs × k, orthonormal over the first two dimensions
+    spectrum: Tensor  # every eigenvalue of K, largest first
+
+
+def head_gram(features: Tensor, bias: bool) -> Tensor:
+    """G, where the kernel of a linear head is K = G ⊗ I."""
+    features = features.double()
+    return features @ features.T + bias
+
+
+def automatic_rank(gram: Tensor, outputs: int, energy: float) -> int:
+    """The paper's rule k = C·k_G, with k_G the fewest eigenvalues of G that hold ``energy`` of its trace."""
+    return outputs * max(1, count_to_reach(eigh_descending(gram)[0], energy * gram.trace()))
+
+
+def kronecker_eigenmodes(gram: Tensor, output_order: Sequence[int], k: int) -> Eigenmodes:
+    """The top k modes of G ⊗ I. Each eigenvalue of G is C-fold, and the tie goes to the outputs in ``output_order``."""
+    values, vectors = eigh_descending(gram)
+    outputs = len(output_order)
+    modes = torch.arange(k, device=gram.device)
+    chosen = gram.new_zeros(len(gram), outputs, k)
+    chosen[:, modes.new_tensor(output_order)[modes % outputs], modes] = vectors[:, modes // outputs]
+    return Eigenmodes(chosen, values.repeat_interleave(outputs))
+
+
+def network_eigenmodes(blocks: Iterable[Block], k: int) -> Eigenmodes:
+    """The top k modes of the kernel of all the parameters in ``blocks``."""
+    kernel = torch.as_tensor(sum(block.kernel(block).double() for block in blocks))
+    values, vectors = eigh_descending(kernel.flatten(2).flatten(0, 1))
+    return Eigenmodes(vectors[:, :k].reshape(*kernel.shape[:2], k), values)

@@ -1,0 +1,43 @@
+"""A run folder belongs to one configuration and, at any moment, to one process."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cllight.errors import CllightError
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "last.ckpt"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when its holder dies, so a killed run leaves none behind."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise CllightError(f"another process is writing to {self.path}") from error
+        except OSError as error:
+            raise CllightError(f"cannot use {self.path} as a run folder: {error.strerror}") from error
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,76 @@
+"""Pictures of a run. Matplotlib is imported on first use, and never through pyplot."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cllight.files import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Curves(NamedTuple):
+    """Lines over the positions 1, 2, 3 and so on."""
+
+    title: str
+    x_label: str
+    lines: Mapping[str, Sequence[float]]
+    logarithmic: bool = False
+
+
+def new_figure(title: str, x_label: str, y_label: str = "") -> tuple["Figure", Any]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams["text.parse_math"] = False  # a dollar sign in a user's name is text
+    matplotlib.rcParams["axes.formatter.use_mathtext"] = False
+    figure = Figure(figsize=(6.4, 4.4), dpi=100)
+    figure.subplots_adjust(left=0.12, right=0.96, bottom=0.12, top=0.92)
+    return figure, figure.add_subplot(title=title, xlabel=x_label, ylabel=y_label)
+
+
+def draw_matrix(matrix: Sequence[Sequence[float]]) -> "Figure":
+    count = len(matrix)
+    figure, axes = new_figure("Test accuracy (%)", "tested on task", "after learning task")
+    grid = np.array([[*row, *[np.nan] * (count - len(row))] for row in matrix])
+    image = axes.imshow(grid, vmin=0, vmax=100, extent=(0.5, count + 0.5, count + 0.5, 0.5), aspect="auto")
+    axes.locator_params(integer=True, min_n_ticks=1)
+    if count > 12:
+        figure.colorbar(image)
+        return figure
+    for (row, column), value in np.ndenumerate(grid):
+        if column <= row:
+            colour = "black" if value > 55 else "white"
+            axes.text(column + 1, row + 1, f"{value:.1f}", ha="center", va="center", color=colour, size=9)
+    return figure
+
+
+def draw_curves(curves: Curves) -> "Figure":
+    figure, axes = new_figure(curves.title, curves.x_label)
+    for label, values in curves.lines.items():
+        axes.plot(range(1, len(values) + 1), values, label=label, marker="o" if len(values) <= 25 else None)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    if curves.logarithmic:
+        use_log_scale(axes.yaxis)
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize=8, ncols=1 + len(curves.lines) // 11)
+    return figure
+
+
+def use_log_scale(axis: Any) -> None:
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
+
+
+def save_figure(figure: "Figure", path: Path) -> bytes:
+    """Write a PNG, and return its bytes."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", metadata={"Software": None})
+    with atomic_write(path) as stream:
+        stream.write(buffer.getvalue())
+    return buffer.getvalue()

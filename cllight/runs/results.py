@@ -1,0 +1,58 @@
+"""The figures in ``results.json``."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from cllight.errors import CllightError, require
+from cllight.files import write_text
+
+FORMAT = 1
+
+
+def transfer(first_pass: Sequence[float], final: Sequence[float]) -> dict[str, float]:
+    """ACC, BWT and forgetting from each task's accuracy when it was learnt and at the end."""
+    bwt = fmean([last - first for first, last in zip(first_pass, final, strict=True)][:-1] or [0.0])
+    return {"acc": fmean(final), "bwt": bwt, "forgetting": 0.0 - bwt, "first_pass_acc": fmean(first_pass)}
+
+
+def summarise(history: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    matrix = [record["accuracy"] for record in history]
+    results: dict[str, Any] = transfer([row[-1] for row in matrix], matrix[-1]) | {"matrix": matrix}
+    last = history[-1]
+    if len(last.get("stored_statistics_accuracy", ())) == len(history):
+        rows = [record["stored_statistics_accuracy"] for record in history]
+        results["with_stored_statistics"] = transfer([row[-1] for row in rows], rows[-1])
+    if "validation_accuracy" in last:
+        results["validation_acc"] = fmean(last["validation_accuracy"])
+    return results | {
+        "stored_examples": max(record["stored_examples"] for record in history),
+        "state_bytes": last["state_bytes"],
+        "peak_memory_bytes": max(record["peak_memory_bytes"] for record in history),
+        "peak_gpu_memory_bytes": max(record["peak_gpu_memory_bytes"] for record in history),
+        "notes": [note for record in history for note in record["notes"]],
+        "tasks": [
+            {
+                key: record[key]
+                for key in ("name", "epochs", "steps", "train_seconds", "boundary_seconds", "test_seconds")
+            }
+            | record["measurements"]
+            for record in history
+        ],
+    }
+
+
+def write_results(path: Path, results: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **results}, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_results(path: Path) -> dict[str, Any]:
+    try:
+        results = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise CllightError(f"cannot read {path}: {error}") from error
+    require(isinstance(results, dict) and "format" in results, f"{path} is not a cllight results file")
+    require(results["format"] <= FORMAT, f"{path} was written by a newer cllight; upgrade to open it")
+    return results

@@ -1,0 +1,5 @@
+# Experience replay from a reservoir.
+model:
+  class_path: cllight.methods.ER
+  init_args:
+    memory_size: 200

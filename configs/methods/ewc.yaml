@@ -1,0 +1,5 @@
+# Elastic weight consolidation.
+model:
+  class_path: cllight.methods.EWC
+  init_args:
+    strength: 1000

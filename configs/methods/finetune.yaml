@@ -1,0 +1,3 @@
+# No protection: the lower bound.
+model:
+  class_path: cllight.methods.Finetune

@@ -1,0 +1,7 @@
+# The NTK paper's LwF: distillation on stored probes.
+model:
+  class_path: cllight.methods.LwFProbes
+  init_args:
+    probes: 50
+    strength: 1
+    temperature: 2

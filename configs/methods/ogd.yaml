@@ -1,0 +1,5 @@
+# Orthogonal gradient descent.
+model:
+  class_path: cllight.methods.OGD
+  init_args:
+    examples: 200
