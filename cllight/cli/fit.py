@@ -83,10 +83,13 @@ class Fit(LightningCLI):
 
     @cached_property
     def folder(self) -> RunFolder:
-        return RunFolder(Path(self.config["trainer"]["default_root_dir"] or Path("logs", self.identity.folder_name())))
+        return RunFolder(Path(self.config["trainer"]["default_root_dir"] or self.default_folder()))
+
+    def default_folder(self) -> Path:
+        return Path("logs", self.identity.folder_name())
 
     def _dump(self) -> str:
-        return self.parser.dump(self.config, skip_none=False, skip_validation=True)
+        return self.parser.dump(self.config, skip_unset=False, skip_validation=True)
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         """Add what a run needs. A user's list of callbacks or plugins would replace a default one."""
@@ -116,18 +119,22 @@ class Fit(LightningCLI):
 
     def run(self) -> methods.Method:
         """Train, or continue the run in the folder."""
-        if self.trainer.fast_dev_run:  # type: ignore[attr-defined]
+        if self.config["trainer"]["fast_dev_run"]:
             self.trainer.fit(self.model, datamodule=self.datamodule)
             return self.model
         with self.folder.locked() if self.trainer.is_global_zero else nullcontext():
-            resuming = self.folder.checkpoint.exists()
-            if resuming or self.folder.results.exists():
-                self.require_same_configuration()
-            if self.trainer.is_global_zero:
-                write_text(self.folder.config, self._dump())
-            checkpoint = self.folder.checkpoint if resuming else None
-            self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=checkpoint, weights_only=True)
+            self.train()
         return self.model
+
+    def train(self) -> None:
+        """The caller holds the folder's lock."""
+        resuming = self.folder.checkpoint.exists()
+        if resuming or self.folder.results.exists():
+            self.require_same_configuration()
+        if self.trainer.is_global_zero:
+            write_text(self.folder.config, self._dump())
+        checkpoint = self.folder.checkpoint if resuming else None
+        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=checkpoint, weights_only=True)
 
     def require_same_configuration(self) -> None:
         try:
@@ -158,7 +165,7 @@ def _with_packaged_configs(arguments: Sequence[str]) -> list[str]:
 def main(arguments: Sequence[str]) -> None:
     fit = Fit(arguments)
     method = fit.run()
-    if fit.trainer.is_global_zero and method.history and not fit.trainer.fast_dev_run:  # type: ignore[attr-defined]
+    if fit.trainer.is_global_zero and method.history and not fit.config["trainer"]["fast_dev_run"]:
         results = summarise(method.history)
         print(f"ACC {results['acc']:.2f}  BWT {results['bwt']:.2f}  after {len(method.history)} tasks")
         print(f"saved in {fit.folder.path}", file=sys.stderr)

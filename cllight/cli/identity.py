@@ -16,6 +16,12 @@ FREE = {"data.root", "data.first_tasks", "model.cuda_graphs"}
 TRAINER_SETTINGS = ("precision", "limit_train_batches")
 
 
+def decides_results(option: str) -> bool:
+    if option.startswith("trainer."):
+        return option.removeprefix("trainer.") in TRAINER_SETTINGS
+    return option not in FREE
+
+
 def _defaults(kind: type) -> dict[str, Any]:
     """Every keyword default of a class, including those it passes on to its bases."""
     signatures = (

@@ -155,7 +155,8 @@ class TaskStream(LightningDataModule):
         return {"fingerprint": self.fingerprint}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        same = state_dict["fingerprint"] == self.fingerprint
-        require(
-            same, f"the data set {self.name} is not the one this run began with; restore it or use a new run folder"
-        )
+        self.require_fingerprint(state_dict["fingerprint"])
+
+    def require_fingerprint(self, expected: str) -> None:
+        found = self.fingerprint if self.tasks else load_dataset(self.name, self.root).fingerprint
+        require(found == expected, f"the data set {self.name} is not the one this run began with; restore it, or use a new folder")

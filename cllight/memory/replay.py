@@ -29,7 +29,7 @@ class ExampleMemory(Memory):
 
     def draw(self, count: int) -> Tensor:
         """Up to ``count`` distinct random slots."""
-        return torch.rand(len(self), device=self.y.device).argsort()[:count]
+        return torch.rand(len(self), dtype=torch.float32, device=self.y.device).argsort()[:count]
 
     def __getitem__(self, slots: Tensor) -> Batch:
         x = pick(self.x, slots)

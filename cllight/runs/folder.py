@@ -27,9 +27,9 @@ class RunFolder:
         return self.path / "results.json"
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = False) -> Iterator[None]:
         """The system releases the lock when its holder dies, so a killed run leaves none behind."""
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self.path / ".lock", timeout=-1 if wait else 0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()

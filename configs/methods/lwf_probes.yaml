@@ -5,3 +5,4 @@ model:
     probes: 50
     strength: 1
     temperature: 2
+    clip_norm: 5 # probes run on stored statistics, where unclipped SGD can diverge

@@ -1,0 +1,78 @@
+"""A table's record as numbers: means and deviations over seeds, and a test of the top two."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import reduce
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from cllight.tables.grid import describe
+
+
+class Figure(NamedTuple):
+    mean: float
+    std: float | None = None
+
+
+def spread(values: list[float]) -> Figure | None:
+    return Figure(fmean(values), stdev(values) if len(values) > 1 else None) if values else None
+
+
+def look_up(results: dict[str, Any], path: str) -> Any:
+    """A dotted path into results.json. None where a step is missing."""
+
+    def step(value: Any, key: str) -> Any:
+        if isinstance(value, list):
+            return value[int(key)] if -len(value) <= int(key) < len(value) else None
+        return value.get(key) if isinstance(value, dict) else None
+
+    return reduce(step, path.split("."), results)
+
+
+def seconds(results: dict[str, Any]) -> float:
+    return sum(task["train_seconds"] + task["boundary_seconds"] for task in results["tasks"])
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    entry: dict[str, Any]
+
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        return [cell for cell in self.entry["cells"].values() if "status" not in cell]
+
+    def values(self, path: str) -> list[float]:
+        found = [seconds(run) if path == "seconds" else look_up(run, path) for run in self.runs]
+        return [value for value in found if value is not None]
+
+    def measured(self, path: str) -> Figure | None:
+        return spread(self.values(path))
+
+    def published(self, name: str) -> Figure | None:
+        figures = self.entry["published"]
+        return Figure(figures[name], figures.get(f"{name}_std")) if name in figures else None
+
+    def remarks(self) -> str:
+        statuses = Counter(cell["status"] for cell in self.entry["cells"].values() if "status" in cell)
+        remarks = [f"{count} {status}" if self.runs else status for status, count in statuses.items()]
+        remarks += [describe(self.entry["chosen"])] if self.entry["chosen"] else []
+        return "; ".join(remarks) if self.entry["cells"] else "not run"
+
+
+def summaries(record: dict[str, Any]) -> list[Summary]:
+    return [Summary(name, entry) for name, entry in record["rows"].items()]
+
+
+def top_two(rows: list[Summary]) -> str:
+    """Welch's two-sided t-test on the final accuracies of the two best rows."""
+    ranked = sorted((row for row in rows if row.runs), key=lambda row: -fmean(row.values("acc")))
+    if len(ranked) < 2:
+        return ""
+    first, second = (row.values("acc") for row in ranked[:2])
+    lead = f"{ranked[0].entry['label']} leads {ranked[1].entry['label']} by {fmean(first) - fmean(second):.2f} points"
+    if min(len(first), len(second)) < 2 or stdev(first) + stdev(second) == 0:
+        return f"{lead}; a significance test needs two or more seeds that differ."
+    from scipy.stats import ttest_ind
+
+    return f"{lead} (Welch's t-test, p = {ttest_ind(first, second, equal_var=False).pvalue:.2g})."

@@ -1,0 +1,103 @@
+"""A table file."""
+
+import itertools
+import json
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from cllight.errors import CllightError, require
+from cllight.files import find_config
+
+Settings = dict[str, Any]  # fit's options without their dashes
+Part = TypeVar("Part", "Row", "Table")
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    label: str = ""
+    method: str = ""
+    benchmark: str = ""
+    set: Settings = field(default_factory=dict)
+    choose: dict[str, list[Any]] = field(default_factory=dict)
+    published: dict[str, float] = field(default_factory=dict)
+    series: str = ""  # with x, makes the row a point on a line of the table's figure
+    x: float | None = None
+
+    def arguments(self, *more: Settings) -> list[str]:
+        arguments = ["-c", self.benchmark, "-c", self.method]
+        for name, value in (item for settings in (self.set, *more) for item in settings.items()):
+            text = "null" if value is None else yaml.safe_dump(value, default_flow_style=True, width=10**6)
+            arguments.append(f"--{name}={value if isinstance(value, str) else text.removesuffix('...' + chr(10)).strip()}")
+        return arguments
+
+    def candidates(self) -> list[Settings]:
+        return [dict(zip(self.choose, values, strict=True)) for values in itertools.product(*self.choose.values())]
+
+    def signature(self) -> str:
+        """Changes whenever the row's cells might."""
+        files = [yaml.safe_load(find_config(name).read_bytes()) for name in (self.benchmark, self.method)]
+        return json.dumps([files, self.set, self.choose], sort_keys=True, default=str)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str = ""
+    note: str = ""
+    benchmark: str = ""
+    seeds: int = 1
+    set: Settings = field(default_factory=dict)
+    short: Settings = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # further columns: heading, and path in results.json
+    x_label: str = ""
+    rows: dict[str, Any] = field(default_factory=dict)
+
+
+def _made(kind: type[Part], name: str, entries: Any, where: str) -> Part:
+    require(isinstance(entries, dict), f"{where} must be a mapping")
+    blank = kind(name)
+    allowed = [each.name for each in fields(kind) if each.name != "name"]
+    for key, value in entries.items():
+        require(key in allowed, f"{where} has an unknown key {key}; the keys are {', '.join(allowed)}")
+        usual = getattr(blank, key)
+        expected: Any = int | float if usual is None else type(usual)
+        require(isinstance(value, expected), f"{where}: {key} must be of type {getattr(expected, '__name__', 'number')}")
+    return replace(blank, **entries)
+
+
+def _config(kind: str, name: str, beside: Path, where: str) -> str:
+    """A bare name is a bundled file. A path is taken from the table's folder if it is there."""
+    path = name if name.endswith((".yaml", ".yml")) else f"configs/{kind}s/{name}.yaml"
+    path = str(beside / path) if (beside / path).is_file() else path
+    require(name and find_config(path).is_file(), f"{where} needs a {kind}, and there is no file {path}")
+    return path
+
+
+def read_table(name: str, short: bool = False) -> Table:
+    """The table with each row complete in itself."""
+    path = find_config(name)
+    try:
+        table = _made(Table, path.stem, yaml.safe_load(path.read_bytes()), name)
+    except (OSError, yaml.YAMLError) as error:
+        raise CllightError(f"cannot read the table {name}: {error}") from error
+    require(table.rows and table.seeds > 0, f"{name} needs rows, and at least one seed")
+    require(table.short or not short, f"{name} has no short protocol")
+    rows = {}
+    for key, entries in table.rows.items():
+        where = f"row {key} of {name}"
+        row = _made(Row, str(key), {} if entries is None else entries, where)
+        lists = all(isinstance(values, list) and values for values in row.choose.values())
+        require(lists, f"{where}: each entry of choose must be a list of values")
+        require(all(isinstance(each, int | float) for each in row.published.values()), f"{where}: published holds numbers")
+        rows[row.name] = replace(
+            row,
+            label=row.label or row.name,
+            method=_config("method", row.method or row.name, path.parent, where),
+            benchmark=_config("benchmark", row.benchmark or table.benchmark, path.parent, where),
+            set=table.set | row.set | (table.short if short else {}),
+        )
+    return replace(table, title=table.title or table.name, rows=rows, short=table.short if short else {})

@@ -1,0 +1,103 @@
+"""Tiny data, tiny networks and a way to run them through the real command line."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from cllight.callbacks import TaskCallback
+from cllight.cli.fit import Fit
+from cllight.networks.dropout import Activation
+from cllight.runs.checkpoint import load_checkpoint
+
+ROOT = Path(__file__).parent.parent
+METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))
+BENCHMARKS = sorted(path.stem for path in (ROOT / "configs/benchmarks").glob("*.yaml"))
+TIMING = ("train_seconds", "boundary_seconds", "test_seconds")
+
+
+def blobs(classes=6, train=15, test=6, shape=(8, 8, 3), seed=0):
+    """Noisy copies of one random picture for each class."""
+    random = np.random.default_rng(seed)
+    centres = random.uniform(0, 255, (classes, *shape))
+    arrays = {"classes": np.array([f"class {label}" for label in range(classes)])}
+    for split, each in (("train", train), ("test", test)):
+        labels = random.permutation(np.repeat(np.arange(classes), each))
+        noisy = centres[labels] + random.normal(0, 60, (len(labels), *shape))
+        arrays |= {f"x_{split}": noisy.clip(0, 255).astype(np.uint8), f"y_{split}": labels}
+    return arrays
+
+
+class Tiny(nn.Sequential):
+    """A little of everything: biases, batch norm, both kinds of dropout, and narrow and wide layers."""
+
+    def __init__(self):
+        super().__init__(
+            nn.Conv2d(3, 5, 3, bias=False),
+            nn.BatchNorm2d(5),
+            Activation(0.2, pool=True),
+            nn.Conv2d(5, 6, 2),
+            nn.Tanh(),
+            nn.Flatten(),
+            nn.Linear(24, 40),
+            nn.Dropout(0.1),
+            nn.ReLU(inplace=True),
+            nn.Linear(40, 20, bias=False),
+            nn.BatchNorm1d(20),
+        )
+
+
+class Interrupted(Exception):
+    pass
+
+
+class InterruptAfterEachSave(TaskCallback):
+    """Stops a run two steps after its first checkpoint, or before the next if that is nearer."""
+
+    def __init__(self):
+        self.saved = False
+
+    def on_resumable(self, method):
+        if self.saved:
+            raise Interrupted
+        self.saved = True
+
+    def on_train_batch_end(self, trainer, method, outputs, batch, index):
+        if self.saved and index == 1:
+            raise Interrupted
+
+
+def arguments(data, run, method="finetune", *extra, network="support.Tiny", scenario="task", logged=False):
+    """Three tasks of 27 training images, in batches of 13, 13 and 1."""
+    settings = {
+        "data": {"name": "blobs", "root": str(data), "scenario": scenario, "tasks": 3, "batch_size": 13, "validation": 0.1},
+        "model": {"init_args": {"network": {"class_path": network}, "optimizer": "sgd", "lr": 0.05, "epochs": 2}},
+        "trainer": {"default_root_dir": str(run), "logger": logged, "enable_progress_bar": False, "accelerator": "cpu"},
+    }
+    return ["-c", json.dumps(settings), "-c", f"configs/methods/{method}.yaml", *map(str, extra)]
+
+
+def fit(*args, **kwargs):
+    return Fit(arguments(*args, **kwargs)).run()
+
+
+def results(run):
+    return json.loads((Path(run) / "results.json").read_text())
+
+
+def outcome(run):
+    """The results, without what depends on the machine."""
+    found = {name: value for name, value in results(run).items() if not name.startswith("peak_") and name != "device"}
+    return found | {"tasks": [{name: task[name] for name in task if name not in TIMING} for task in found["tasks"]]}
+
+
+def tensors(run):
+    state = load_checkpoint(Path(run) / "last.ckpt")["state_dict"]
+    return {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
+
+
+def assert_same_run(first, second):
+    torch.testing.assert_close(tensors(first), tensors(second), rtol=0, atol=0)
+    assert outcome(first) == outcome(second)
