@@ -7,6 +7,13 @@ from torch import Tensor
 NEGLIGIBLE_ENERGY = 1e-12
 
 
+def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
+    """XAᵀ. With few rows, a CPU's threads share the work better when they divide A."""
+    if rows.is_cpu and 4 * len(rows) <= len(matrix):
+        return (matrix @ rows.T).T.contiguous()
+    return rows @ matrix.T
+
+
 def eigh_descending(symmetric: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues (largest first, none negative) and eigenvectors of a positive semi-definite matrix."""
     values, vectors = torch.linalg.eigh(symmetric)

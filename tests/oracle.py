@@ -84,7 +84,9 @@ def representation(module, x):
     """R, d×N."""
     if isinstance(module, nn.Conv2d):
         patches = F.unfold(x, module.kernel_size, module.dilation, module.padding, module.stride)
-        patches = patches.view(len(x), module.groups, -1, module.kernel_size[0] * module.kernel_size[1], patches.shape[-1])
+        patches = patches.view(
+            len(x), module.groups, -1, module.kernel_size[0] * module.kernel_size[1], patches.shape[-1]
+        )
         x = patches.permute(0, 1, 4, 3, 2).flatten(3)
     rows = x.reshape(-1, x.shape[-1])
     return (rows if module.bias is None else F.pad(rows, (0, 1), value=1.0)).T

@@ -33,6 +33,8 @@ def blobs(classes=6, train=15, test=6, shape=(8, 8, 3), seed=0):
 class Tiny(nn.Sequential):
     """A little of everything: biases, batch norm, both kinds of dropout, and narrow and wide layers."""
 
+    static_step = True
+
     def __init__(self):
         super().__init__(
             nn.Conv2d(3, 5, 3, bias=False),
@@ -72,7 +74,14 @@ class InterruptAfterEachSave(TaskCallback):
 def arguments(data, run, method="finetune", *extra, network="support.Tiny", scenario="task", logged=False):
     """Three tasks of 27 training images, in batches of 13, 13 and 1."""
     settings = {
-        "data": {"name": "blobs", "root": str(data), "scenario": scenario, "tasks": 3, "batch_size": 13, "validation": 0.1},
+        "data": {
+            "name": "blobs",
+            "root": str(data),
+            "scenario": scenario,
+            "tasks": 3,
+            "batch_size": 13,
+            "validation": 0.1,
+        },
         "model": {"init_args": {"network": {"class_path": network}, "optimizer": "sgd", "lr": 0.05, "epochs": 2}},
         "trainer": {"default_root_dir": str(run), "logger": logged, "enable_progress_bar": False, "accelerator": "cpu"},
     }

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cllight.networks import CNN, MLP, AlexNet, Classifier, LeNet, ReducedResNet18, dropout
+from cllight.networks import CNN, MLP, AlexNet, Classifier, LeNet, ReducedResNet18, dropout, winograd
 from cllight.networks.layers import find_layers, record_calls, trainable
 from cllight.networks.lenet import ResponseNorm
 from cllight.networks.second_order import twice_differentiable
@@ -36,7 +36,11 @@ def classifier(body, shape, outputs=10):
         (CNN, (3, 32, 32), [28, 289, 577, 1025, 129]),
         (AlexNet, (3, 32, 32), [48, 576, 512, 1024, 2048, 2048]),
         (LeNet, (3, 32, 32), [75, 500, 3200, 800, 500]),
-        (ReducedResNet18, (3, 84, 84), [27, *[180] * 5, 360, 20, *[360] * 3, 720, 40, *[720] * 3, 1440, 80, *[1440] * 3]),
+        (
+            ReducedResNet18,
+            (3, 84, 84),
+            [27, *[180] * 5, 360, 20, *[360] * 3, 720, 40, *[720] * 3, 1440, 80, *[1440] * 3],
+        ),
     ],
 )
 def test_the_published_layer_sizes(body, shape, widths):
@@ -69,7 +73,11 @@ def second_order(network, x, context):
     with context():
         loss = network(x).sin().sum()
     first = oracle.gradients(loss, values, create_graph=True)
-    return first, oracle.gradients(sum(each.sin().sum() for each in first.values()), values), dict(network.named_buffers())
+    return (
+        first,
+        oracle.gradients(sum(each.sin().sum() for each in first.values()), values),
+        dict(network.named_buffers()),
+    )
 
 
 @pytest.mark.usefixtures("float64")
@@ -79,11 +87,11 @@ def second_order(network, x, context):
 def test_second_derivatives_of_convolution_and_batch_norm(options, layout):
     network = nn.Sequential(
         nn.Conv2d(2, 4, 1), nn.Tanh(), nn.Conv2d(4, 8, **options), nn.BatchNorm2d(8), nn.Tanh(),
-        nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.BatchNorm1d(8),
+        nn.MaxPool2d(3, 2, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.BatchNorm1d(8),
     )  # fmt: skip
     for parameter in network.parameters():
         nn.init.normal_(parameter)
-    x = torch.randn(5, 2, 7, 8).contiguous(memory_format=layout)
+    x = torch.randn(6, 2, 7, 8).contiguous(memory_format=layout)
     found, expected = (second_order(network, x, context) for context in (twice_differentiable, torch.enable_grad))
     torch.testing.assert_close(found, expected, rtol=1e-8, atol=1e-8)
 
@@ -112,6 +120,14 @@ def test_a_convolution_is_its_matrix_times_its_patches(options):
     torch.testing.assert_close(layer.split(layer.matrix()), layer.parameters)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-13), (torch.float32, 3e-6)])
+@pytest.mark.parametrize(("size", "padding"), [((14, 14), (0, 0)), ((7, 10), (1, 1)), ((3, 5), (0, 2))])
+def test_winograd_convolution(size, padding, dtype, tolerance):
+    x, weight = torch.randn(3, 5, *size, dtype=dtype), torch.randn(4, 5, 3, 3, dtype=dtype)
+    expected = F.conv2d(x.double(), weight.double(), padding=padding)
+    assert (winograd.convolve(x, weight, padding) - expected).norm() < tolerance * expected.norm()
+
+
 class Awkward(nn.Module):
     """A layer used twice, tokens, tokens-first input, fused attention, a tied weight and a free parameter."""
 
@@ -135,9 +151,13 @@ def test_per_example_gradients_of_an_awkward_network():
     network, x = Awkward(), torch.randn(5, 2, 4, 4)
     layers = find_layers(trainable(network), lambda: network(x))
     assert [layer.name for layer in layers] == ["patch", "twice", "tokens_first", "out"]
-    others = [each for each in network.parameters() if not any(each is own for layer in layers for own in layer.parameters)]
+    others = [
+        each for each in network.parameters() if not any(each is own for layer in layers for own in layer.parameters)
+    ]
     blocks, jacobian = list(jacobian_blocks(network, x, layers, others)), oracle.jacobian(network, x)
     kernel, coefficients = jacobian @ jacobian.T, torch.randn(5, 3)
     torch.testing.assert_close(sum(block.kernel(block) for block in blocks).view(15, 15), kernel)
-    torch.testing.assert_close(sum(block.push(block.pull(coefficients)) for block in blocks).flatten(), kernel @ coefficients.flatten())
+    torch.testing.assert_close(
+        sum(block.push(block.pull(coefficients)) for block in blocks).flatten(), kernel @ coefficients.flatten()
+    )
     torch.testing.assert_close(sum(block.squares().sum() for block in blocks), kernel.trace())

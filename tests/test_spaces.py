@@ -26,7 +26,10 @@ def matrices(seed, width, count, tasks=4):
     random = np.random.default_rng(seed)
     common = random.normal(size=(width, width))
     decay = 0.7 ** np.arange(width)[:, None]
-    return [(common + random.normal(size=(width, width))) @ (decay * random.normal(size=(width, count))) for _ in range(tasks)]
+    return [
+        (common + random.normal(size=(width, width))) @ (decay * random.normal(size=(width, count)))
+        for _ in range(tasks)
+    ]
 
 
 def rows(matrix):
@@ -75,7 +78,9 @@ def test_gpcns(seed, features):
     width, threshold = 30, 0.9
     memory, stack, gradient_bases, own_bases, shared = LayerMemory(width), [], [], [], np.zeros((width, 0))
     memory.threshold.fill_(threshold)
-    for task, (matrix, gradient) in enumerate(zip(matrices(seed, width, 12), matrices(seed + 9, width, 5), strict=True)):
+    for task, (matrix, gradient) in enumerate(
+        zip(matrices(seed, width, 12), matrices(seed + 9, width, 5), strict=True)
+    ):
         memory.gradients.add(rows(gradient))
         memory.gradient_basis = truncate(memory.gradients.rows, threshold)[1]
         memory.gradient_bases.add(memory.gradient_basis.T)
@@ -166,7 +171,9 @@ def test_null_space(count):
 def test_float32_bases_stay_orthonormal_over_100_tasks(selection, width):
     memory, sampling = FeatureMemory(width).float(), Sampling(125, None, 0.97, 0.003)
     for task in range(100):
-        memory.extend((torch.randn(60, 3) @ torch.randn(3, width) + 5).relu().float(), sampling.threshold_for(task), selection)
+        memory.extend(
+            (torch.randn(60, 3) @ torch.randn(3, width) + 5).relu().float(), sampling.threshold_for(task), selection
+        )
     rank = memory.basis.shape[1]
     assert width / 2 < rank <= width
     assert_allclose(memory.basis.T @ memory.basis, np.eye(rank), atol=2e-6)

@@ -90,10 +90,19 @@ class LiteralEWC(Literal):
         self.net.eval()
         train = method.task.train
         each = [oracle.gradients(self.cross_entropy(method, train[i : i + 1]), self.values) for i in range(len(train))]
-        self.past.append({name: (sum(g[name] ** 2 for g in each) / len(train), value.detach()) for name, value in self.values.items()})
+        self.past.append(
+            {
+                name: (sum(g[name] ** 2 for g in each) / len(train), value.detach())
+                for name, value in self.values.items()
+            }
+        )
 
     def loss(self, method, batch):
-        terms = [(fisher * (self.values[name] - old) ** 2).sum() for task in self.past for name, (fisher, old) in task.items()]
+        terms = [
+            (fisher * (self.values[name] - old) ** 2).sum()
+            for task in self.past
+            for name, (fisher, old) in task.items()
+        ]
         return self.cross_entropy(method, batch) + 3 / 2 * sum(terms)
 
 
@@ -112,7 +121,10 @@ class LiteralSI(Literal):
 
     def gradient(self, method, batch):
         plain = super().gradient(method, batch)
-        total = {name: plain[name] + 2 * 5 * self.importance[name] * (value.detach() - self.start[name]) for name, value in self.values.items()}
+        total = {
+            name: plain[name] + 2 * 5 * self.importance[name] * (value.detach() - self.start[name])
+            for name, value in self.values.items()
+        }
         self.path = {name: self.path[name] + plain[name] * LR * total[name] for name in plain}
         return total
 
@@ -136,8 +148,14 @@ class LiteralLwF(Literal):
 
     def loss(self, method, batch):
         done = method.cursor.task
-        heads = [self.head(method, task) for task in range(done)] if method.has_task_heads else [slice(2 * done)] * (done > 0)
-        terms = [softened_divergence(self.net(batch.x)[:, head], self.teacher(batch.x)[:, head].detach()) for head in heads]
+        heads = (
+            [self.head(method, task) for task in range(done)]
+            if method.has_task_heads
+            else [slice(2 * done)] * (done > 0)
+        )
+        terms = [
+            softened_divergence(self.net(batch.x)[:, head], self.teacher(batch.x)[:, head].detach()) for head in heads
+        ]
         return self.cross_entropy(method, batch) + sum(terms)
 
 
@@ -197,7 +215,9 @@ class LiteralDER(Literal):
             return loss
         first, second = memory.draw(len(batch.y)), memory.draw(len(batch.y))
         errors = self.net(memory[first].x) - memory.logits[first]
-        errors = torch.stack([row[self.head(method, task)] for row, task in zip(errors, memory.task[first], strict=True)])
+        errors = torch.stack(
+            [row[self.head(method, task)] for row, task in zip(errors, memory.task[first], strict=True)]
+        )
         return loss + 0.3 * errors.square().mean() + 0.7 * self.cross_entropy(method, memory[second])
 
 
@@ -244,14 +264,19 @@ class LiteralOGD(Literal):
     def on_task_end(self, method):
         self.snapshot(method)
         batch = method.task.train[:]
-        self.rows = [*self.rows, oracle.jacobian(lambda x: self.net(x).gather(1, batch.y[:, None]), batch.x, list(self.values.values()))]
+        self.rows = [
+            *self.rows,
+            oracle.jacobian(lambda x: self.net(x).gather(1, batch.y[:, None]), batch.x, list(self.values.values())),
+        ]
 
     def gradient(self, method, batch):
         gradient = super().gradient(method, batch)
         if not self.rows:
             return gradient
         basis = torch.linalg.qr(torch.cat(self.rows).T).Q
-        parts = (flat(gradient) - basis @ (basis.T @ flat(gradient))).split([each.numel() for each in gradient.values()])
+        parts = (flat(gradient) - basis @ (basis.T @ flat(gradient))).split(
+            [each.numel() for each in gradient.values()]
+        )
         return {name: part.view(gradient[name].shape) for name, part in zip(gradient, parts, strict=True)}
 
 
@@ -283,7 +308,9 @@ class LiteralProjection(Literal):
                 norm = (oracle.layer_matrix(plain, name) @ self.operator(method.soft, memory, task)).norm()
                 loss = loss + method.soft_weight * (norm**2 if method.soft_squared else norm)
         gradient = oracle.gradients(loss, self.values | {index: q for index, (_, q) in enumerate(self.changes)})
-        self.changes = [(stored, q - torch.eye(len(q)) - LR * gradient[index]) for index, (stored, q) in enumerate(self.changes)]
+        self.changes = [
+            (stored, q - torch.eye(len(q)) - LR * gradient[index]) for index, (stored, q) in enumerate(self.changes)
+        ]
         for name, value in self.values.items():
             own_rows = torch.zeros_like(value) if name.startswith("head") else value
             own_rows.data[self.head(method, task)] = value[self.head(method, task)]
@@ -360,11 +387,15 @@ class LiteralBoundaries(Literal):
 
 def test_bases_and_loss_sensitive_scales_of_a_real_run(data):
     literal = LiteralBoundaries()
-    method = check(data, literal, "lss_sgp", "--model.threshold", 0.9, "--model.threshold_growth", 0.01, scenario="class")
+    method = check(
+        data, literal, "lss_sgp", "--model.threshold", 0.9, "--model.threshold_growth", 0.01, scenario="class"
+    )
     assert [layer.name for layer in method.shared_layers] == list(literal.bases)
     for layer, memory in method.each_layer(method.memories):
         basis = literal.bases[layer.name]
-        weights = [sum((fisher * (own @ own.T @ u) ** 2).sum() for own, fisher in literal.past[layer.name]) for u in basis.T]
+        weights = [
+            sum((fisher * (own @ own.T @ u) ** 2).sum() for own, fisher in literal.past[layer.name]) for u in basis.T
+        ]
         expected = torch.tensor(basis * oracle.f_alpha(torch.tensor(weights), 10).numpy() @ basis.T)
         found = method.soft(memory, 3)
         torch.testing.assert_close(found.scaled() @ found.basis.T, expected, rtol=0, atol=1e-8)
@@ -398,13 +429,17 @@ class LiteralFSDGPM(Literal):
     def gradient(self, method, batch):
         memory, names = method.reservoir, [layer.name for layer in method.shared_layers]
         joined = batch.join(memory[memory.draw(len(batch.y))]) if len(memory) else batch
-        importances = {name: each.detach().clone().requires_grad_() for name, each in zip(names, method.importances, strict=False)}
+        importances = {
+            name: each.detach().clone().requires_grad_() for name, each in zip(names, method.importances, strict=False)
+        }
         bases = dict(zip(names, method.bases, strict=False))
         moved, losses, middle = self.values, [], -(-len(batch.y) // 2)
         for half in (slice(middle), slice(middle, None)):
             slope = oracle.gradients(self.cross_entropy(method, batch.take(half), moved), moved, create_graph=True)
             for name, basis in bases.items():
-                slope = oracle.with_matrix(slope, name, oracle.layer_matrix(slope, name) @ basis @ importances[name].diag() @ basis.T)
+                slope = oracle.with_matrix(
+                    slope, name, oracle.layer_matrix(slope, name) @ basis @ importances[name].diag() @ basis.T
+                )
             moved = {name: moved[name] + 0.3 * slope[name].clamp(-2, 2) for name in moved}
             losses.append(self.cross_entropy(method, joined, moved))
         both = oracle.gradients(sum(losses) / 2, self.values | importances)
@@ -421,7 +456,9 @@ class LiteralFSDGPM(Literal):
 
 def test_fs_dgpm(data):
     literal = LiteralFSDGPM()
-    check(data, literal, "fs_dgpm", "--model.ascent_rate", 0.3, "--model.importance_rate", 0.5, "--model.memory_size", 30)
+    check(
+        data, literal, "fs_dgpm", "--model.ascent_rate", 0.3, "--model.importance_rate", 0.5, "--model.memory_size", 30
+    )
     assert literal.lowest < 0.99
 
 
@@ -431,7 +468,8 @@ def test_contrastive_loss():
     features, views = torch.randn(2, 5, 7, dtype=torch.float64)
     z, v = F.normalize(features), F.normalize(views)
     terms = [
-        (z[i] @ v[i] / 0.5).exp() / sum((z[i] @ v[j] / 0.5).exp() + (j != i) * (z[i] @ z[j] / 0.5).exp() for j in range(5))
+        (z[i] @ v[i] / 0.5).exp()
+        / sum((z[i] @ v[j] / 0.5).exp() + (j != i) * (z[i] @ z[j] / 0.5).exp() for j in range(5))
         for i in range(5)
     ]
     torch.testing.assert_close(contrastive_loss(features, views, 0.5), -torch.stack(terms).log().mean())

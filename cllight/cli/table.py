@@ -71,7 +71,10 @@ def run_cell(cells: Path, threads: int, job: Job, slot: int) -> Cell:
     except Exception as error:
         reason = " ".join(str(error).split())
         status = "diverged" if isinstance(error, DivergedError) else "failed"
-        return {"status": status, "reason": reason if isinstance(error, CllightError) else f"{type(error).__name__}: {reason}"}
+        return {
+            "status": status,
+            "reason": reason if isinstance(error, CllightError) else f"{type(error).__name__}: {reason}",
+        }
     finally:
         gc.collect()  # a trainer is a reference cycle that holds a whole data set
 
@@ -81,7 +84,9 @@ def parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("table", help="a table file, such as configs/tables/ntk_shared_head.yaml")
     parser.add_argument("--seeds", type=int, metavar="N", help="run seeds 0 to N − 1 (default: the table's number)")
     parser.add_argument("--only", nargs="+", metavar="ROW", help="run just these rows")
-    parser.add_argument("--jobs", type=int, metavar="N", help="cells at a time (default: one for each GPU, else each core)")
+    parser.add_argument(
+        "--jobs", type=int, metavar="N", help="cells at a time (default: one for each GPU, else each core)"
+    )
     parser.add_argument("--short", action="store_true", help="use the table's reduced protocol")
     parser.add_argument("--logs", type=Path, default=Path("logs"), metavar="DIR", help="where tables/ and cells/ go")
     return parser.parse_known_args(arguments)
@@ -96,8 +101,15 @@ def main(arguments: Sequence[str]) -> None:
     rows, seeds = [table.rows[name] for name in dict.fromkeys(chosen.only or table.rows)], chosen.seeds or table.seeds
     settings = [each.replace("=", " ", 1) for each in re.split(r"(?:^| )--?(?=[a-z])", " ".join(options))[1:]]
     names = [setting.partition(" ")[0] for setting in settings]
-    require(not {"seed_everything", "trainer.default_root_dir"} & set(names), "a table chooses its own seeds and folders: use --seeds and --logs")
-    protocol = [setting for setting, name in zip(settings, names, strict=True) if decides_results(name) or name == "data.first_tasks"]
+    require(
+        not {"seed_everything", "trainer.default_root_dir"} & set(names),
+        "a table chooses its own seeds and folders: use --seeds and --logs",
+    )
+    protocol = [
+        setting
+        for setting, name in zip(settings, names, strict=True)
+        if decides_results(name) or name == "data.first_tasks"
+    ]
     folder = chosen.logs / "tables" / (table.name + "-short" * chosen.short + "-changed" * bool(protocol))
 
     cells = max(len(rows) * seeds, sum(len(row.candidates()) for row in rows))

@@ -159,4 +159,7 @@ class TaskStream(LightningDataModule):
 
     def require_fingerprint(self, expected: str) -> None:
         found = self.fingerprint if self.tasks else load_dataset(self.name, self.root).fingerprint
-        require(found == expected, f"the data set {self.name} is not the one this run began with; restore it, or use a new folder")
+        require(
+            found == expected,
+            f"the data set {self.name} is not the one this run began with; restore it, or use a new folder",
+        )

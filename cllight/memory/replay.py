@@ -57,7 +57,7 @@ class Reservoir(ExampleMemory):
         # Of two examples that draw one slot, the later stays.
         winners = {slot: row for row, slot in enumerate(draws.long().tolist()) if row >= room and slot < self.capacity}
         if winners:
-            slots, rows = torch.tensor([list(winners), list(winners.values())], device=self.y.device)
+            slots, rows = torch.tensor([list(winners), list(winners.values())]).to(self.y.device, non_blocking=True)
             for name, values in _columns(batch, logits).items():
                 getattr(self, name)[slots] = values[rows]
 

@@ -146,7 +146,7 @@ class Method(TaskSequence):
         self.tape = Tape(self.layers) if alone and self.gains_from_factors() else None
         self._weight_set = set(self.weights)
         # Code from elsewhere may keep Python state or read from the device, and a graph would silently freeze that.
-        known = type(self.net.body).__module__.startswith("cllight.") and getattr(self.net.body, "static_step", True)
+        known = getattr(self.net.body, "static_step", False)
         if self.cuda_graphs and self.device.type == "cuda" and alone and known and vars(type(self)).get("static_step"):
             self.graphs = StepGraphs()
 

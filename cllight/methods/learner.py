@@ -13,6 +13,8 @@ from torchmetrics.classification import MulticlassAccuracy
 from cllight.data.examples import Batch, Examples
 from cllight.data.stream import TaskStream
 from cllight.memory.statistics import TaskStatistics
+from cllight.networks import winograd
+from cllight.networks.batch_norm import fast_batch_norm
 from cllight.networks.calls import Handler, handling
 from cllight.networks.classifier import Classifier, Statistics, setting
 from cllight.networks.layers import Layer, find_layers, trainable
@@ -62,6 +64,7 @@ class Learner(LightningModule):
         self.weights = list(self.named_weights.values())
         with self.net.mode():
             self.layers = find_layers(self.named_weights, lambda: self.net(example))
+        self._has_heavy_kernels = any(winograd.is_heavy(layer.weight) for layer in self.layers)
         in_layers = {parameter for layer in self.layers for parameter in layer.parameters}
         self.other_parameters = [parameter for parameter in self.weights if parameter not in in_layers]
         self.shared_layers = [
@@ -96,10 +99,14 @@ class Learner(LightningModule):
             if len(x) == 1 and self.net.norms:
                 stack.enter_context(self.net.mode("stored", dropout=self.net.training))
             stack.enter_context(handling(*self.handlers(), *([self.tape] if self.tape and self.taping else [])))
+            if self.accelerated and x.is_cpu and self._has_heavy_kernels:
+                stack.enter_context(handling(winograd.where_faster))
             if self.second_order:
                 stack.enter_context(twice_differentiable())
             if not self.accelerated:
                 return function(x)
+            if x.is_cpu and self.net.norms and not self.second_order:
+                stack.enter_context(fast_batch_norm())
             if self.trainer.precision == "bf16-mixed":
                 stack.enter_context(torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False))
             return run_sharded(lambda part: function(part).to(self.net.gain.dtype), x)

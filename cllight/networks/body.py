@@ -8,6 +8,8 @@ from torch import Tensor, nn
 class Body(nn.Sequential):
     """A network without its head, whose layers are made once the size of the inputs is known."""
 
+    static_step = True  # its forward pass may be captured in a CUDA graph
+
     def build(self, shape: tuple[int, ...]) -> None:
         self.extend(self.layers(shape))
 

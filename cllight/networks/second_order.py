@@ -1,7 +1,6 @@
-"""Convolution and batch norm whose second derivatives cost no more than their arithmetic.
+"""Forward passes whose second derivatives cost no more than their arithmetic.
 
-PyTorch differentiates a convolution's backward pass by swapping batch and channels, which makes image-sized kernels,
-and batch norm's by some forty passes over the activations.
+PyTorch differentiates a convolution's backward pass by swapping batch and channels, which makes image-sized kernels.
 """
 
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from cllight.networks.calls import Call, Geometry, handling
+from cllight.networks.batch_norm import fast_batch_norm
 from cllight.networks.intercept import Intercept
 
 X, WEIGHT, OUTPUT = range(3)
@@ -61,89 +61,31 @@ def _convolve(call: Call) -> Tensor:
     return y if call.bias is None else y + call.bias.to(dtype)[:, None, None]
 
 
-def _norm_backward(delta: Tensor, x: Tensor, scale: Tensor, mean: Tensor, inverse_std: Tensor) -> tuple[Tensor, ...]:
-    """The gradient of x, Σδx̂ and Σδ."""
-    return torch.ops.aten.native_batch_norm_backward(
-        delta, x, scale, None, None, mean, inverse_std, True, 0.0, (True, True, True)
-    )
+class _MaxPool(torch.autograd.Function):
+    """The stock second derivative hands the input a full-sized zero, in a layout that slows everything before it."""
 
-
-class _BatchNorm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, scale: Tensor, shift: Tensor, *settings: Any) -> Tensor:
-        y, mean, inverse_std = torch.native_batch_norm(x, scale, shift, *settings)
-        ctx.save_for_backward(x, scale, mean, inverse_std)
+    def forward(ctx: Any, x: Tensor, *settings: Any) -> Tensor:
+        y, indices = torch.ops.aten.max_pool2d_with_indices(x, *settings)
+        ctx.save_for_backward(x, indices)
+        ctx.settings = settings
         return y
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return (*_BatchNormBackward.apply(gradients[0], *ctx.saved_tensors), None, None, None, None, None)
+        x, indices = ctx.saved_tensors
+        spread = torch.ops.aten.max_pool2d_with_indices_backward(gradients[0], x.detach(), *ctx.settings, indices)
+        return spread, *[None] * len(ctx.settings)
 
 
-class _BatchNormBackward(torch.autograd.Function):
-    """dx = γ/σ · (δ − mean δ − x̂ mean δx̂), which is a symmetric linear map of δ."""
-
-    @staticmethod
-    def forward(ctx: Any, delta: Tensor, x: Tensor, scale: Tensor, mean: Tensor, inverse_std: Tensor) -> Any:
-        ctx.set_materialize_grads(False)
-        dx, delta_hat, delta_sum = _norm_backward(delta, x, scale, mean, inverse_std)
-        ctx.save_for_backward(delta, x, scale, mean, inverse_std, delta_hat, delta_sum)
-        return dx, delta_hat, delta_sum
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
-        delta, x, scale, mean, inverse_std, delta_hat, delta_sum = ctx.saved_tensors
-        u, of_scale, of_shift = gradients
-        u = torch.zeros_like(x) if u is None else u
-        count = x.numel() / len(scale)
-
-        def spread(per_channel: Tensor) -> Tensor:
-            return per_channel.view(-1, *[1] * (x.ndim - 2)).to(x.dtype)
-
-        of_delta, u_hat, u_sum = _norm_backward(u, x, scale, mean, inverse_std)
-        # With a zero mean and unit σ the same kernel gives Σuδ without a temporary.
-        u_delta = torch.ops.aten.native_batch_norm_backward(
-            u, delta.contiguous(memory_format=_layout(u)), None, None, None,
-            torch.zeros_like(mean), torch.ones_like(mean), True, 0.0, (False, True, False),
-        )[1]  # fmt: skip
-        inner = u_delta - (u_sum * delta_sum + u_hat * delta_hat) / count
-        common = -scale * inverse_std.square() / count
-        on_u, on_delta = common * delta_hat, common * u_hat
-        on_hat = common * (inner - 2 * u_hat * delta_hat / count)
-        if of_scale is not None:
-            on_delta = on_delta + of_scale * inverse_std
-            on_hat = on_hat - of_scale * inverse_std * delta_hat / count
-            of_delta.addcmul_(x - spread(mean), spread(of_scale * inverse_std))
-        if of_shift is not None:
-            of_delta += spread(of_shift)
-        on_x = on_hat * inverse_std
-        constant = -(on_u * u_sum + on_delta * delta_sum) / count - on_x * mean
-        of_x = (x * spread(on_x)).add_(spread(constant)).addcmul_(u, spread(on_u)).addcmul_(delta, spread(on_delta))
-        return of_delta, of_x, inner * inverse_std, None, None
-
-
-def _layout(tensor: Tensor) -> torch.memory_format:
-    return torch.contiguous_format if tensor.ndim != 4 or tensor.is_contiguous() else torch.channels_last
-
-
-def _batch_norm(
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    training: bool,
-    momentum: float,
-    eps: float,
+def _max_pool2d(
+    input: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool, return_indices: bool
 ) -> Tensor:
-    if not training or weight is None or bias is None:
-        return F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
-    return _BatchNorm.apply(input, weight, bias, running_mean, running_var, True, momentum, eps)
+    return _MaxPool.apply(input, kernel_size, stride or kernel_size, padding, dilation, ceil_mode)
 
 
 @contextmanager
 def twice_differentiable() -> Iterator[None]:
     """Run a forward pass whose gradient will itself be differentiated. Fused attention cannot be."""
-    with handling(_convolve), Intercept({F.batch_norm: _batch_norm}), sdpa_kernel(SDPBackend.MATH):
+    with handling(_convolve), fast_batch_norm(), Intercept({F.max_pool2d: _max_pool2d}), sdpa_kernel(SDPBackend.MATH):
         yield

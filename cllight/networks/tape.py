@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from cllight.linalg import times_transposed
 from cllight.networks.calls import Call
 from cllight.networks.layers import Layer, by_weight
 
@@ -56,10 +56,10 @@ class _TapedProduct(torch.autograd.Function):
         ctx.save_for_backward(vectors)
         ctx.layer, ctx.tape, ctx.transposed = layer, tape, transposed
         if layer.bias is None:
-            return vectors @ weight if transposed else F.linear(vectors, weight)
+            return vectors @ weight if transposed else times_transposed(vectors, weight)
         if transposed:
             return torch.cat([vectors @ weight, vectors @ layer.bias[:, None]], dim=1)
-        return F.linear(vectors[:, :-1], weight).addr_(vectors[:, -1], layer.bias)
+        return times_transposed(vectors[:, :-1], weight).addr_(vectors[:, -1], layer.bias)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

@@ -26,8 +26,6 @@ class Timm(nn.Module):
         options: Further arguments of ``timm.create_model``, such as ``img_size``.
     """
 
-    static_step = False  # a model may read from the device or draw its own Python random numbers
-
     def __init__(self, name: str = "resnet18", pretrained: bool = False, options: dict[str, Any] | None = None) -> None:
         super().__init__()
         self.name, self.pretrained, self.options = name, pretrained, options or {}

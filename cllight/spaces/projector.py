@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
+from cllight.linalg import times_transposed
+
 Projector = Callable[[Tensor], Tensor]
 
 
@@ -13,14 +15,16 @@ def scaled_projector(basis: Tensor, scales: Tensor | None = None) -> Projector:
     width, rank = basis.shape
     if rank == width and scales is None:
         return torch.zeros_like
-    scaled = basis if scales is None else basis * scales
+    scaled = (basis if scales is None else basis * scales).contiguous()
     if 2 * rank < width:
-        return lambda rows: torch.addmm(rows, rows @ basis, scaled.T, alpha=-1)
+        transposed = basis.T.contiguous()
+        return lambda rows: rows - times_transposed(times_transposed(rows, transposed), scaled)
     return dense_projector(_identity(basis) - basis @ scaled.T)
 
 
-def dense_projector(matrix: Tensor) -> Projector:
-    return lambda rows: (rows.to(matrix.dtype) @ matrix).to(rows.dtype)
+def dense_projector(transposed: Tensor) -> Projector:
+    """X ↦ XP, given Pᵀ."""
+    return lambda rows: times_transposed(rows.to(transposed.dtype), transposed).to(rows.dtype)
 
 
 def product_projector(bases: Iterable[Tensor]) -> Projector:
@@ -31,7 +35,7 @@ def product_projector(bases: Iterable[Tensor]) -> Projector:
     product = _identity(first)
     for basis in (first, *others):
         product = scaled_projector(basis)(product)
-    return dense_projector(product)
+    return dense_projector(product.T.contiguous())
 
 
 def _identity(basis: Tensor) -> Tensor:

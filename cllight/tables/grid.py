@@ -58,7 +58,9 @@ class Grid:
         self.failures = 0
         ready = self._tune(workers, rows)
         jobs = [(row, seed) for seed in range(seeds) for row in ready]
-        for (row, seed), cell in workers.map(jobs, lambda job: self._job(job[0], self.rows[job[0].name]["chosen"], job[1])):
+        for (row, seed), cell in workers.map(
+            jobs, lambda job: self._job(job[0], self.rows[job[0].name]["chosen"], job[1])
+        ):
             cell = self._noted(f"{row.name}, seed {seed}", cell, "acc")
             cells = self.rows[row.name]["cells"]
             # A failure now, such as missing data, does not erase a result from before.
@@ -73,7 +75,9 @@ class Grid:
         """Choose each row's values on validation data, with seed 0. Returns the rows that can go on."""
         jobs = [(row, index) for row in rows if row.choose for index in range(len(row.candidates()))]
         trials: dict[str, dict[int, Cell]] = {row.name: {} for row, _ in jobs}
-        for (row, index), cell in workers.map(jobs, lambda job: self._job(job[0], job[0].candidates()[job[1]], 0, True)):
+        for (row, index), cell in workers.map(
+            jobs, lambda job: self._job(job[0], job[0].candidates()[job[1]], 0, True)
+        ):
             values = row.candidates()[index]
             cell = self._noted(f"{row.name} with {describe(values)}", cell, "validation_acc")
             kept = {name: cell[name] for name in ("validation_acc", "status", "reason") if name in cell}
@@ -87,7 +91,11 @@ class Grid:
                 stuck.add(name)
                 entry["cells"] = entry["cells"] or {"0": {key: (*failed, best)[0][key] for key in ("status", "reason")}}
             else:
-                entry.update(tuning=tried, chosen=best["values"], cells=entry["cells"] if best["values"] == entry["chosen"] else {})
+                entry.update(
+                    tuning=tried,
+                    chosen=best["values"],
+                    cells=entry["cells"] if best["values"] == entry["chosen"] else {},
+                )
         return [row for row in rows if row.name not in stuck]
 
     def _job(self, row: Row, values: Settings, seed: int, tuning: bool = False) -> Job:

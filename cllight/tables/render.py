@@ -31,7 +31,11 @@ def _columns(record: dict[str, Any]) -> list[Column]:
         return columns
 
     stability = ("BWT", "bwt") if any(row.published("bwt") for row in rows) else ("Forgetting", "forgetting")
-    columns = [Column("Method", "method", lambda row: row.entry["label"]), *measured("ACC", "acc"), *measured(*stability)]
+    columns = [
+        Column("Method", "method", lambda row: row.entry["label"]),
+        *measured("ACC", "acc"),
+        *measured(*stability),
+    ]
     for heading, path in record["columns"].items():
         columns += measured(heading, path, ".4g")
     columns += [
@@ -48,16 +52,24 @@ def _cells(record: dict[str, Any], escape: Callable[[str], str], plus_minus: str
         if not isinstance(value, Figure):
             return escape(value or "")
         deviation_style = ".2g" if column.style == ".4g" else column.style
-        return f"{value.mean:{column.style}}" + ("" if value.std is None else f" {plus_minus} {value.std:{deviation_style}}")
+        return f"{value.mean:{column.style}}" + (
+            "" if value.std is None else f" {plus_minus} {value.std:{deviation_style}}"
+        )
 
     columns = _columns(record)
-    return [[escape(column.heading) for column in columns], *([text(column, row) for column in columns] for row in summaries(record))]
+    return [
+        [escape(column.heading) for column in columns],
+        *([text(column, row) for column in columns] for row in summaries(record)),
+    ]
 
 
 def _footnote(record: dict[str, Any]) -> str:
-    changes = record["changes"] and f"Reduced or changed protocol ({record['changes']}), so no published figure is shown."
+    changes = (
+        record["changes"] and f"Reduced or changed protocol ({record['changes']}), so no published figure is shown."
+    )
     devices = {
-        f"{run['device']['name']}" + (f" CPU, {run['device']['threads']} thread(s)" if run["device"]["type"] == "cpu" else "")
+        f"{run['device']['name']}"
+        + (f" CPU, {run['device']['threads']} thread(s)" if run["device"]["type"] == "cpu" else "")
         for row in summaries(record)
         for run in row.runs
     }
@@ -70,7 +82,9 @@ def to_markdown(record: dict[str, Any], level: int = 1) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
-    return "\n".join([f"{'#' * level} {for_markdown(record['title'])}", "", *lines, "", for_markdown(_footnote(record)), ""])
+    return "\n".join(
+        [f"{'#' * level} {for_markdown(record['title'])}", "", *lines, "", for_markdown(_footnote(record)), ""]
+    )
 
 
 def to_latex(record: dict[str, Any]) -> str:

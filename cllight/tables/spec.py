@@ -31,7 +31,9 @@ class Row:
         arguments = ["-c", self.benchmark, "-c", self.method]
         for name, value in (item for settings in (self.set, *more) for item in settings.items()):
             text = "null" if value is None else yaml.safe_dump(value, default_flow_style=True, width=10**6)
-            arguments.append(f"--{name}={value if isinstance(value, str) else text.removesuffix('...' + chr(10)).strip()}")
+            arguments.append(
+                f"--{name}={value if isinstance(value, str) else text.removesuffix('...' + chr(10)).strip()}"
+            )
         return arguments
 
     def candidates(self) -> list[Settings]:
@@ -65,7 +67,9 @@ def _made(kind: type[Part], name: str, entries: Any, where: str) -> Part:
         require(key in allowed, f"{where} has an unknown key {key}; the keys are {', '.join(allowed)}")
         usual = getattr(blank, key)
         expected: Any = int | float if usual is None else type(usual)
-        require(isinstance(value, expected), f"{where}: {key} must be of type {getattr(expected, '__name__', 'number')}")
+        require(
+            isinstance(value, expected), f"{where}: {key} must be of type {getattr(expected, '__name__', 'number')}"
+        )
     return replace(blank, **entries)
 
 
@@ -92,7 +96,9 @@ def read_table(name: str, short: bool = False) -> Table:
         row = _made(Row, str(key), {} if entries is None else entries, where)
         lists = all(isinstance(values, list) and values for values in row.choose.values())
         require(lists, f"{where}: each entry of choose must be a list of values")
-        require(all(isinstance(each, int | float) for each in row.published.values()), f"{where}: published holds numbers")
+        require(
+            all(isinstance(each, int | float) for each in row.published.values()), f"{where}: published holds numbers"
+        )
         rows[row.name] = replace(
             row,
             label=row.label or row.name,
