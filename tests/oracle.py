@@ -52,6 +52,7 @@ def joint_update(basis, matrix, threshold):
 def linear_rule(matrix, threshold, power=1):
     left, values, _ = np.linalg.svd(matrix, full_matrices=False)
     count = max(1, int((np.cumsum(values**power) <= threshold * (values**power).sum()).sum()))
+    count = int((values**2 >= 0.9999 * values[count - 1] ** 2).sum())  # a tie is kept whole
     return left[:, :count], values[:count]
 
 

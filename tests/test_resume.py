@@ -37,7 +37,11 @@ def test_every_method_resumes_bit_for_bit_from_every_checkpoint(data, method):
         ("lss_trgp", PLATEAU, "task"),
         ("fs_dgpm", PLATEAU, "task"),
         ("sgp", ("--model.optimizer", "adam", "--model.schedule", "cosine", "--trainer.precision", "64-true"), "class"),
-        ("derpp", ("--data.crop_padding", 1, "--data.flip", True, "--model.memory_size", 20), "class"),
+        (
+            "derpp",
+            ("--data.crop_padding", 1, "--data.flip", True, "--model.memory_size", 20, "--model.write", "during"),
+            "class",
+        ),
         ("spectral", ("--model.kernel", "network", "--model.probes", 5), "domain"),
         ("gpm", ("--model.batch_statistics", True), "task"),
         ("joint", ("--model.at_once", True), "task"),

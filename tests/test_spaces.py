@@ -93,13 +93,10 @@ def test_gpcns(seed, features):
         z = {"none": gradient_bases, "own": [gradient_bases[-1], *own_bases], "shared": [gradient_bases[-1], shared]}
         basis, values = oracle.linear_rule(np.hstack(z[features]), threshold, 2 if features == "shared" and task else 1)
         found = GPCNS(features, alpha=1.5)(memory, task + 1)
-        every = np.linalg.svd(np.hstack(z[features]), compute_uv=False)
         if task == 0 and features == "none":
             assert_projects_as(found, gradient_bases[0])
-        elif every[len(values) - 1] - every[len(values)] > 1e-4:
+        else:
             assert_projects_as(found, basis, oracle.f_alpha(values, 1.5) if task else None)
-        else:  # the cut falls inside a tie, where only the size is defined
-            assert found.basis.shape == basis.shape
 
 
 def test_trust_region_takes_the_two_largest_overlaps_above_a_half():

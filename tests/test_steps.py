@@ -222,14 +222,15 @@ class LiteralDER(Literal):
 
 
 @SCENARIOS
-def test_er(data, scenario):
-    check(data, LiteralER(), "er", "--model.memory_size", 15, scenario=scenario)
+@pytest.mark.parametrize("write", ["during", "after"])
+def test_er(data, scenario, write):
+    check(data, LiteralER(), "er", "--model.write", write, "--model.memory_size", 15, scenario=scenario)
 
 
 @SCENARIOS
 @pytest.mark.parametrize("network", ["test_steps.Smooth", "cllight.networks.MLP"])
 def test_der_plus_plus(data, scenario, network):
-    settings = ("--model.memory_size", 15, "--model.alpha", 0.3, "--model.beta", 0.7)
+    settings = ("--model.memory_size", 15, "--model.alpha", 0.3, "--model.beta", 0.7, "--model.write", "during")
     check(data, LiteralDER(), "derpp", *settings, scenario=scenario, network=network)
 
 

@@ -7,6 +7,7 @@ from lightning.pytorch import Trainer
 
 from cllight.callbacks.base import TaskCallback
 from cllight.errors import CllightError
+from cllight.files import write_text
 from cllight.runs import machine
 from cllight.runs.folder import RunFolder
 from cllight.runs.results import read_results, summarise, write_results
@@ -20,10 +21,10 @@ FIRST_SAVE_GUESS = 0.1
 
 
 class SaveRun(TaskCallback):
-    """``last.ckpt`` at every boundary and between epochs, and ``results.json`` after it."""
+    """``config.yaml`` first, ``last.ckpt`` at every boundary and between epochs, and ``results.json`` after it."""
 
-    def __init__(self, folder: RunFolder, checkpoints: bool = True) -> None:
-        self.folder, self.checkpoints = folder, checkpoints
+    def __init__(self, folder: RunFolder, config: str, checkpoints: bool = True) -> None:
+        self.folder, self.config, self.checkpoints = folder, config, checkpoints
         self.saved_at, self.save_seconds = time.perf_counter(), FIRST_SAVE_GUESS
 
     def on_resumable(self, method: "Method") -> None:
@@ -35,7 +36,9 @@ class SaveRun(TaskCallback):
             self.save_seconds = self.saved_at - started
 
     def on_fit_start(self, trainer: Trainer, method: Any) -> None:
-        """A kill between the checkpoint and the results leaves the results behind."""
+        if trainer.is_global_zero:
+            write_text(self.folder.config, self.config)
+        # A kill between the checkpoint and the results leaves the results behind.
         try:
             tasks_written = len(read_results(self.folder.results)["matrix"])
         except CllightError:

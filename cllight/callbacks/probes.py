@@ -6,7 +6,7 @@ import torch
 
 from cllight.callbacks.base import TaskCallback
 from cllight.memory.modes import Modes
-from cllight.memory.replay import ExampleMemory
+from cllight.memory.replay import ExampleMemory, Reservoir
 from cllight.ntk.eigenmodes import Eigenmodes, Rank, automatic_rank, head_gram, kronecker_eigenmodes, network_eigenmodes
 from cllight.ntk.jacobian import jacobian_blocks
 
@@ -26,6 +26,20 @@ class StoreExamples(TaskCallback):
         batch = method.task.train.sample_evenly(self.count)[:]
         with method.inference(method.cursor.task):
             self.memory.add(batch, method.logits(batch))
+
+
+class FillReservoir(TaskCallback):
+    """Offer a finished task's examples to a reservoir. Only those that get in are run through the network."""
+
+    def __init__(self, reservoir: Reservoir) -> None:
+        self.reservoir = reservoir
+
+    def on_task_end(self, method: "Method") -> None:
+        if winners := self.reservoir.admit(len(method.task.train)):
+            chosen = method.task.train.subset(torch.tensor(list(winners.values()), device=method.device))
+            with method.inference(method.cursor.task):
+                logits = torch.cat([logits for _, logits in method.predictions(chosen)])
+            self.reservoir.put(list(winners), chosen[:], logits)
 
 
 def task_eigenmodes(method: "Method", task: int, x: torch.Tensor, kernel: Kernel, k: Rank, energy: float) -> Eigenmodes:

@@ -7,6 +7,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from cllight.callbacks.base import TaskCallback
+from cllight.runs.events import RunLogger, show_picture
 from cllight.runs.folder import RunFolder
 from cllight.runs.plots import draw_curves, draw_matrix, save_figure
 from cllight.runs.results import summarise
@@ -24,11 +25,13 @@ class Reports(TaskCallback):
         self.drawn_at = time.perf_counter()
 
     def on_fit_start(self, trainer: Trainer, method: Any) -> None:
+        finished = method.cursor.task >= method.stream.stop
+        if finished and (self.folder.path / "accuracy_matrix.png").exists():
+            return
         for logger in trainer.loggers:
-            if isinstance(logger, TensorBoardLogger):
-                # Hide what a killed run logged after its last checkpoint.
-                logger._kwargs.setdefault("purge_step", method.cursor.step + 1)
-        if method.cursor.task >= method.stream.stop and not (self.folder.path / "accuracy_matrix.png").exists():
+            if isinstance(logger, RunLogger):
+                logger.start(method.cursor.step)
+        if finished:
             self._draw(method)
 
     def on_epoch_recorded(self, method: "Method", metrics: dict[str, float]) -> None:
@@ -55,18 +58,14 @@ class Reports(TaskCallback):
         figures = {name: draw_curves(curves) for name, curves in method.curves().items()}
         figures["accuracy_matrix"] = draw_matrix([record["accuracy"] for record in method.history])
         for name, figure in figures.items():
-            show_picture(method, name, save_figure(figure, self.folder.path / f"{name}.png"))
+            self.show(method, name, figure)
         self.drawn_at = time.perf_counter()
 
-
-def show_picture(method: "Method", name: str, png: bytes) -> None:
-    """Hand TensorBoard the finished PNG; ``add_figure`` would draw and encode it again."""
-    from tensorboard.compat.proto.summary_pb2 import Summary
-
-    summary = Summary(value=[Summary.Value(tag=name, image=Summary.Image(encoded_image_string=png))])
-    for logger in method.trainer.loggers:
-        if isinstance(logger, TensorBoardLogger):
-            logger.experiment._get_file_writer().add_summary(summary, method.cursor.step)
+    def show(self, method: "Method", name: str, figure: Any) -> None:
+        png = save_figure(figure, self.folder.path / f"{name}.png")
+        for logger in method.trainer.loggers:
+            if isinstance(logger, TensorBoardLogger):
+                show_picture(logger, name, png, method.cursor.step)
 
 
 def _scalars(measurements: dict[str, Any], prefix: str = "") -> dict[str, float]:

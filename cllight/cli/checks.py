@@ -41,6 +41,11 @@ class OneLineParser(argparse.ArgumentParser):
 def check_trainer(settings: Any) -> None:
     for name, (allowed, advice) in REFUSED.items():
         require(settings[name] == allowed, f"--trainer.{name} cannot be set: {advice}")
+    strategy = str(settings["strategy"]).lower()
+    plain = strategy == "auto" or (
+        ("ddp" in strategy or "single" in strategy) and not re.search("spawn|fork|notebook", strategy)
+    )
+    require(plain, f"--trainer.strategy {settings['strategy']} is not supported: use ddp")
     precision = settings["precision"]
     require(
         precision in PRECISIONS, f"--trainer.precision {precision} is not supported: use 32-true, 64-true or bf16-mixed"

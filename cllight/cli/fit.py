@@ -14,7 +14,6 @@ import yaml
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from cllight import methods
@@ -26,8 +25,9 @@ from cllight.cli.checks import check_trainer, one_line
 from cllight.cli.identity import Identity, known_options
 from cllight.data.stream import TaskStream
 from cllight.errors import CllightError, require
-from cllight.files import find_config, write_text
+from cllight.files import find_config
 from cllight.runs.checkpoint import AtomicCheckpointIO
+from cllight.runs.events import RunLogger
 from cllight.runs.folder import RunFolder
 from cllight.runs.results import summarise
 
@@ -95,16 +95,16 @@ class Fit(LightningCLI):
         """Add what a run needs. A user's list of callbacks or plugins would replace a default one."""
         settings = self.config_init["trainer"]
         callbacks: list[Callback] = _as_list(settings["callbacks"])
-        self.saving = settings["enable_checkpointing"] is not False and not settings["fast_dev_run"]
+        saving = settings["enable_checkpointing"] is not False and not settings["fast_dev_run"]
         if settings["enable_progress_bar"] is not False and not any(
             isinstance(each, ProgressBar) for each in callbacks
         ):
             callbacks.append(TaskProgress())
         if not settings["fast_dev_run"]:
-            callbacks += [SaveRun(self.folder, self.saving), Reports(self.folder, self.identity.settings)]
+            callbacks += [SaveRun(self.folder, self._dump(), saving), Reports(self.folder, self.identity.settings)]
         logger = settings["logger"]
         if logger is None or logger is True:
-            logger = TensorBoardLogger(self.folder.path, name="", version="", default_hp_metric=False)
+            logger = RunLogger(self.folder.path)
         accelerator = settings["accelerator"]
         if accelerator == "auto" and not torch.cuda.is_available():
             accelerator = "cpu"  # Apple's GPUs lack the float64 that bases are found in
@@ -129,23 +129,29 @@ class Fit(LightningCLI):
     def train(self) -> None:
         """The caller holds the folder's lock."""
         resuming = self.folder.checkpoint.exists()
-        if resuming or self.folder.results.exists():
+        if resuming or self.folder.results.exists() or self.folder.config.exists():
             self.require_same_configuration()
-        if self.trainer.is_global_zero:
-            write_text(self.folder.config, self._dump())
         checkpoint = self.folder.checkpoint if resuming else None
         self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=checkpoint, weights_only=True)
 
     def require_same_configuration(self) -> None:
+        advice = "choose another --trainer.default_root_dir"
         try:
             before = Identity.of(yaml.safe_load(self.folder.config.read_bytes()))
         except (OSError, ImportError, AttributeError, KeyError, TypeError, yaml.YAMLError) as error:
             raise CllightError(
-                f"{self.folder.path} holds a run, but its config.yaml cannot be read: {error}"
+                f"{self.folder.config} is not the configuration of a run ({error!r}): {advice}"
             ) from error
-        changes = self.identity.changes_from(before)
-        advice = "choose another --trainer.default_root_dir, or delete that folder"
-        require(not changes, f"{self.folder.path} holds a different run ({'; '.join(changes[:3])}): {advice}")
+        # A run that saved nothing, perhaps because it diverged at once, has nothing to lose.
+        changes = (
+            self.identity.changes_from(before)
+            if self.folder.checkpoint.exists() or self.folder.results.exists()
+            else []
+        )
+        require(
+            not changes,
+            f"{self.folder.path} holds a different run ({'; '.join(changes[:3])}): {advice}, or delete that folder",
+        )
 
 
 def _as_list(value: Any) -> list[Any]:

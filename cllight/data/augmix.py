@@ -13,7 +13,7 @@ OPERATIONS = 13
 def augmix(images: Tensor) -> Tensor:
     """(1 − b)x + b Σ wᵢ chainᵢ(x), with b uniform, w ~ Dirichlet(1, 1, 1) and one to three operations a chain."""
     count, device = len(images), images.device
-    x = images.float()
+    x = images.to(torch.get_default_dtype())
     chains = x.repeat(CHAINS, 1, 1, 1)
     depth = torch.randint(1, DEPTH + 1, (len(chains),), device=device)
     for position in range(DEPTH):

@@ -56,9 +56,16 @@ class Examples:
     def sample_evenly(self, count: int) -> "Examples":
         """Up to ``count`` random examples, shared between the classes as evenly as their sizes allow."""
         shuffled = self.sample()
-        labels, by_class = shuffled.labels.sort(stable=True)
-        place_in_class = torch.arange(len(self), device=labels.device) - torch.searchsorted(labels, labels)
-        return shuffled.subset(by_class[place_in_class.argsort(stable=True)[:count]])
+        return shuffled.subset(shuffled.places_in_class().argsort(stable=True)[:count])
+
+    def first_of_each_class(self, count: int | None) -> "Examples":
+        return self if count is None else self.subset(self.places_in_class() < count)
+
+    def places_in_class(self) -> Tensor:
+        """For each example, how many of its class come before it."""
+        labels, by_class = self.labels.sort(stable=True)
+        places = torch.arange(len(self), device=labels.device) - torch.searchsorted(labels, labels)
+        return torch.empty_like(places).index_copy_(0, by_class, places)
 
     def batches(self, size: int) -> Iterator[Batch]:
         """In order. A last example joins the batch before it, because one example has no batch statistics."""

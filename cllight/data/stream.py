@@ -11,9 +11,11 @@ from torch import Tensor
 
 from cllight.data.augment import crop_and_flip
 from cllight.data.examples import Batch, Examples
+from cllight.data.feature_cache import cached_features
 from cllight.data.sources import load_dataset
 from cllight.data.splits import even_groups, scramble, superclass_groups
 from cllight.errors import require, require_non_negative, require_positive
+from cllight.networks.backbone import Backbone
 from cllight.seeding import generator
 
 
@@ -54,7 +56,10 @@ class TaskStream(LightningDataModule):
         scrambled: Use the scrambled pixel layout behind the published Superclass figures.
         validation: The share of each task's training images that is held out.
         validation_seed: Chooses that share.
+        train_per_class: Use only the first this many training images of each class.
+        test_per_class: The same for test images.
         batch_size: Images a step, over all ranks.
+        full_batch: Take each step on all of a task's training images.
         mean: Subtracted from pixels in [0, 1]; one value, or one for each channel.
         std: Divides them afterwards.
         crop_padding: Shift training images by up to this many pixels.
@@ -73,7 +78,10 @@ class TaskStream(LightningDataModule):
         scrambled: bool = False,
         validation: float = 0.0,
         validation_seed: int = 0,
+        train_per_class: int | None = None,
+        test_per_class: int | None = None,
         batch_size: int = 128,
+        full_batch: bool = False,
         mean: Sequence[float] = (0.0,),
         std: Sequence[float] = (1.0,),
         crop_padding: int = 0,
@@ -81,6 +89,7 @@ class TaskStream(LightningDataModule):
     ) -> None:
         super().__init__()
         require_positive(tasks=tasks, first_tasks=first_tasks, batch_size=batch_size, std=min(std, default=0))
+        require_positive(train_per_class=train_per_class, test_per_class=test_per_class)
         require_non_negative(crop_padding=crop_padding, order_seed=order_seed or 0)
         require(0 <= validation < 1, f"data.validation is a share from 0 to below 1, not {validation}")
         self.name, self.root, self.scenario = name, root, scenario
@@ -89,6 +98,7 @@ class TaskStream(LightningDataModule):
         self.validation, self.validation_seed = validation, validation_seed
         self.batch_size, self.mean, self.std = batch_size, mean, std
         self.crop_padding, self.flip = crop_padding, flip
+        self.train_per_class, self.test_per_class, self.full_batch = train_per_class, test_per_class, full_batch
         self.tasks: list[Task] = []
 
     def setup(self, stage: str | None = None) -> None:
@@ -107,8 +117,8 @@ class TaskStream(LightningDataModule):
         order = [label for group in groups for label in group]
         self.classes = [dataset.classes[label] for label in order]
         output_of = np.argsort(order)
-        train = self._examples(dataset.x_train, output_of[dataset.y_train])
-        test = self._examples(dataset.x_test, output_of[dataset.y_test])
+        train = self._examples(dataset.x_train, output_of[dataset.y_train]).first_of_each_class(self.train_per_class)
+        test = self._examples(dataset.x_test, output_of[dataset.y_test]).first_of_each_class(self.test_per_class)
         ends = np.cumsum([0, *map(len, groups)]).tolist()
         for index in range(self.task_count):
             group = index % len(groups)
@@ -140,6 +150,19 @@ class TaskStream(LightningDataModule):
         require(len(test), f"task {index + 1} ({name}) has no test image")
         return Task(name, outputs, train.subset(slice(held, None)), train.subset(slice(held)), test)
 
+    def use_features(self, backbone: Backbone) -> None:
+        """Put a frozen backbone's features in place of the images of the tasks that will be learnt."""
+        fixed = self.scenario != "domain" and not self.crop_padding and not self.flip
+        require(fixed, "a frozen backbone sees each image once, so it cannot be used with permutations, crops or flips")
+        for splits in (("train", "validation"), ("test",)):
+            used = Examples.union([getattr(task, split) for task in self.tasks[: self.stop] for split in splits])
+            found = cached_features(backbone, used.inputs, used.rows.sort().values)
+            features = found.new_zeros(len(used.inputs), found.shape[1]).index_copy_(0, used.rows.sort().values, found)
+            self.tasks = [
+                replace(task, **{split: replace(getattr(task, split), inputs=features) for split in splits})
+                for task in self.tasks
+            ]
+
     def augmented(self, batch: Batch) -> Batch:
         if not self.crop_padding and not self.flip:
             return batch
@@ -149,7 +172,7 @@ class TaskStream(LightningDataModule):
         method: Any = self.trainer and self.trainer.lightning_module
         examples, cursor = method.training_examples(), method.cursor
         positions = torch.randperm(len(examples), generator=generator("order", cursor.seed, cursor.task, cursor.epoch))
-        return EpochOrder(positions.to(examples.rows.device), self.batch_size)
+        return EpochOrder(positions.to(examples.rows.device), len(examples) if self.full_batch else self.batch_size)
 
     def state_dict(self) -> dict[str, Any]:
         return {"fingerprint": self.fingerprint}

@@ -1,5 +1,6 @@
 """Stored examples."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -46,26 +47,41 @@ class Reservoir(ExampleMemory):
         super().__init__()
         self.capacity, self.offered = capacity, 0
 
-    def offer(self, batch: Batch, logits: Tensor | None = None) -> None:
-        """Once the slots are full, the n-th example replaces a random one with probability capacity/n."""
-        count = len(batch.y)
-        room = min(self.capacity - len(self), count)
-        if room:
-            self.add(batch.take(slice(room)), None if logits is None else logits[:room])
-        draws = torch.rand(count, dtype=torch.float64) * torch.arange(self.offered + 1, self.offered + count + 1)
+    def admit(self, count: int) -> dict[int, int]:
+        """Which of the next ``count`` examples goes into which slot.
+
+        Once the slots are full, the n-th example replaces a random one with probability capacity/n.
+        """
+        places = torch.arange(self.offered, self.offered + count)
         self.offered += count
+        slots = torch.where(
+            places < self.capacity, places, (torch.rand(count, dtype=torch.float64) * (places + 1)).long()
+        )
         # Of two examples that draw one slot, the later stays.
-        winners = {slot: row for row, slot in enumerate(draws.long().tolist()) if row >= room and slot < self.capacity}
-        if winners:
-            slots, rows = torch.tensor([list(winners), list(winners.values())]).to(self.y.device, non_blocking=True)
-            for name, values in _columns(batch, logits).items():
-                getattr(self, name)[slots] = values[rows]
+        return {slot: row for row, slot in enumerate(slots.tolist()) if slot < self.capacity}
+
+    def put(self, slots: Sequence[int], batch: Batch, logits: Tensor | None = None) -> None:
+        size, where = max(len(self), max(slots) + 1), _indices(slots, batch.y)
+        for name, values in _columns(batch, logits).items():
+            column = getattr(self, name)
+            if len(column) < size:
+                setattr(self, name, column := appended(column, values[: size - len(column)]))
+            column[where] = values
+
+    def offer(self, batch: Batch, logits: Tensor | None = None) -> None:
+        if winners := self.admit(len(batch.y)):
+            rows = _indices(list(winners.values()), batch.y)
+            self.put(list(winners), batch.take(rows), None if logits is None else logits[rows])
 
     def get_extra_state(self) -> Any:
         return self.offered
 
     def set_extra_state(self, state: Any) -> None:
         self.offered = state
+
+
+def _indices(values: Sequence[int], like: Tensor) -> Tensor:
+    return torch.tensor(values).to(like.device, non_blocking=True)
 
 
 def _columns(batch: Batch, logits: Tensor | None) -> dict[str, Tensor]:

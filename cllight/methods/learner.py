@@ -14,6 +14,7 @@ from cllight.data.examples import Batch, Examples
 from cllight.data.stream import TaskStream
 from cllight.memory.statistics import TaskStatistics
 from cllight.networks import winograd
+from cllight.networks.backbone import Backbone
 from cllight.networks.batch_norm import fast_batch_norm
 from cllight.networks.calls import Handler, handling
 from cllight.networks.classifier import Classifier, Statistics, setting
@@ -52,9 +53,11 @@ class Learner(LightningModule):
         self.taping = self.second_order = self.accelerated = False
 
     def build_network(self, stream: TaskStream) -> None:
-        self.stream = stream
+        self.stream, body = stream, self._make_body()
+        if isinstance(body, Backbone) and body.frozen:
+            stream.use_features(body)
         example = stream.tasks[0].train[:2].x.cpu()
-        self.net = Classifier(self._make_body(), example, len(stream.classes), stream.mean, stream.std)
+        self.net = self.make_classifier(body, example)
         self.has_task_heads = stream.scenario == "task"
         hidden = torch.full((len(stream.tasks), len(stream.classes)), self.has_task_heads)
         for row, task in zip(hidden, stream.tasks, strict=True):
@@ -70,6 +73,9 @@ class Learner(LightningModule):
         self.shared_layers = [
             layer for layer in self.layers if not (self.has_task_heads and layer.weight is self.net.head.weight)
         ]
+
+    def make_classifier(self, body: nn.Module, example: Tensor) -> Classifier:
+        return Classifier(body, example, len(self.stream.classes), self.stream.mean, self.stream.std)
 
     def each_layer(self, *per_layer: Iterable[Any]) -> Iterator[tuple[Layer, *tuple[Any, ...]]]:
         """Each shared layer with its entry of each list."""
@@ -124,7 +130,8 @@ class Learner(LightningModule):
     def predictions(self, examples: Examples) -> Iterator[tuple[Batch, Tensor]]:
         by_own_batch = any(norm.training for norm in self.net.norms)
         size = self.stream.batch_size
-        size = size if by_own_batch else max(size, EVALUATION_VALUES // examples.inputs[0].numel())
+        if not by_own_batch and not (isinstance(self.net.body, Backbone) and examples.inputs.ndim > 2):
+            size = max(size, EVALUATION_VALUES // examples.inputs[0].numel())
         return ((batch, self.logits(batch)) for batch in examples.batches(size))
 
     @torch.no_grad()

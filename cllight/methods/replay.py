@@ -1,10 +1,12 @@
 """Methods that rehearse from a reservoir."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
+from lightning.pytorch import Callback
 from torch import Tensor
 
+from cllight.callbacks.probes import FillReservoir
 from cllight.data.examples import Batch
 from cllight.errors import require_non_negative, require_positive
 from cllight.memory.replay import Reservoir
@@ -13,24 +15,29 @@ from cllight.networks import CNN, MLP
 
 
 class Rehearsing(Method):
-    """Keeps a reservoir. It is written during each task's first epoch only, so every example has the same chance.
+    """Keeps a reservoir, to which each example is offered once.
 
     Args:
         memory_size: Examples in the reservoir.
+        write: ``during`` a task's first epoch, as ER and DER++ were published, or ``after`` the task. Then the whole
+            reservoir serves the old tasks, and its logits are those of the trained network.
     """
 
     mixes_tasks = True
 
-    def __init__(self, memory_size: int = 200, **kwargs: Any) -> None:
+    def __init__(self, memory_size: int = 200, write: Literal["during", "after"] = "during", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_positive(memory_size=memory_size)
-        self.reservoir = Reservoir(memory_size)
+        self.reservoir, self.write = Reservoir(memory_size), write
 
     def stored_examples(self) -> int:
         return len(self.reservoir)
 
     def step_is_static(self) -> bool:
-        return self.cursor.epoch > 0
+        return self.cursor.epoch > 0 or self.write == "after"
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [FillReservoir(self.reservoir)] if self.write == "after" else []
 
     def recall(self, count: int) -> tuple[Tensor, Batch]:
         """Random slots of the reservoir, and their examples."""
@@ -41,7 +48,7 @@ class Rehearsing(Method):
         return batch.join(self.recall(len(batch.y))[1]) if len(self.reservoir) else batch
 
     def remember(self, batch: Batch, logits: Tensor | None = None) -> None:
-        if self.cursor.epoch == 0:
+        if self.cursor.epoch == 0 and self.write == "during":
             self.reservoir.offer(batch, logits)
 
 

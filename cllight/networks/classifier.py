@@ -21,6 +21,8 @@ class Classifier(nn.Module):
 
     def __init__(self, body: Any, example: Tensor, outputs: int, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
+        pretrained = getattr(body, "as_pretrained", False)  # it keeps its own preprocessing and statistics
+        mean, std = ([0.0], [1.0]) if pretrained else (mean, std)
         spread = torch.tensor(std).view(-1, 1, 1)
         self.register_buffer("gain", 1 / (255 * spread))
         self.register_buffer("offset", -torch.tensor(mean).view(-1, 1, 1) / spread)
@@ -28,7 +30,8 @@ class Classifier(nn.Module):
         if hasattr(body, "build"):
             body.build(shape)
         self.body: nn.Module = body
-        self.norms = [module for module in body.modules() if isinstance(module, _BatchNorm)]
+        self.expansion: nn.Module = nn.Identity()
+        self.norms = [module for module in body.modules() if isinstance(module, _BatchNorm) and not pretrained]
         for norm in self.norms:
             _keep_statistics(norm)
         try:
@@ -46,7 +49,7 @@ class Classifier(nn.Module):
         x = inputs.to(self.gain.dtype)
         if inputs.dtype == torch.uint8:
             x = x.mul_(self.gain).add_(self.offset)
-        return self.body(x).flatten(1)
+        return self.expansion(self.body(x).flatten(1))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.features(inputs))

@@ -41,11 +41,14 @@ class _InverseThreeQuarters(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
         ctx.save_for_backward(inputs[0], output)
+        ctx.save_for_forward(inputs[0], output)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Tensor:
         base, power = ctx.saved_tensors
         return gradients[0] * power / base * -0.75
+
+    jvp = backward
 
 
 def _he_uniform(layer: Weighted) -> Weighted:

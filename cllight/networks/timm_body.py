@@ -1,4 +1,4 @@
-"""Any timm model as a body."""
+"""Any timm model as a body, trained whole."""
 
 from typing import Any
 

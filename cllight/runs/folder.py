@@ -1,7 +1,7 @@
 """A run folder belongs to one configuration and, at any moment, to one process."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,4 +40,8 @@ class RunFolder:
         try:
             yield
         finally:
+            with suppress(OSError):
+                if [path.name for path in self.path.iterdir()] == [".lock"]:  # refused before anything was written
+                    (self.path / ".lock").unlink()
+                    self.path.rmdir()
             lock.release()

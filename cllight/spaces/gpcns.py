@@ -10,6 +10,7 @@ from cllight.linalg import principal_directions, saturate
 from cllight.memory.features import LayerMemory
 from cllight.spaces.feature_spaces import Need, ScaledBasis, Space
 
+TIE = 1e-4
 NEEDS: dict[str, tuple[Need, ...]] = {"none": (), "own": ("own_bases",), "shared": ("features",)}
 
 
@@ -18,6 +19,8 @@ def truncate(rows: Tensor, threshold: float, squared: bool = False) -> tuple[Ten
     energy, directions = principal_directions(rows)
     weights = energy if squared else energy.sqrt()
     kept = max(1, int((weights.cumsum(0) <= threshold * weights.sum()).sum()))
+    # Stacked bases have many equal singular values, and rounding would decide which of those a cut kept.
+    kept = int((energy >= (1 - TIE) * energy[:kept][-1:].sum()).sum())
     return energy[:kept].sqrt(), directions[:, :kept]
 
 

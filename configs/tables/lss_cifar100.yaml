@@ -18,7 +18,7 @@ rows:
     published: {acc: 63.98, acc_std: 1.22, bwt: -15, bwt_std: 2}
   er:
     label: ER with a reservoir
-    set: {model.memory_size: 2000, model.min_lr: 1.0e-5}
+    set: {model.write: during, model.memory_size: 2000, model.min_lr: 1.0e-5}
     published: {acc: 71.73, acc_std: 0.63, bwt: -6, bwt_std: 1}
   adam_nscl:
     label: Adam-NSCL

@@ -18,7 +18,7 @@ rows:
     published: {acc: 57.24, acc_std: 0.72, bwt: -12, bwt_std: 1}
   er:
     label: ER with a reservoir
-    set: {model.memory_size: 500}
+    set: {model.write: during, model.memory_size: 500}
     published: {acc: 58.94, acc_std: 0.85, bwt: -7, bwt_std: 1}
   adam_nscl:
     label: Adam-NSCL

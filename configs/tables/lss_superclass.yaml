@@ -15,7 +15,7 @@ rows:
     published: {acc: 50.35, acc_std: 0.8, bwt: -9.5, bwt_std: 0.9}
   er:
     label: ER with a reservoir
-    set: {model.lr: 0.05, model.memory_size: 2000}
+    set: {model.lr: 0.05, model.write: during, model.memory_size: 2000}
     published: {acc: 53.3, acc_std: 0.7, bwt: -3.4, bwt_std: 0.8}
   adam_nscl:
     label: Adam-NSCL

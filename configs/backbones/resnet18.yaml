@@ -1,0 +1,5 @@
+model:
+  init_args:
+    network:
+      class_path: cllight.networks.Backbone
+      init_args: {name: resnet18.tv_in1k, options: null}

@@ -1,0 +1,59 @@
+"""Two real gloo processes give what one process gives. Batches hold 13, 13 and 1 images."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from support import METHODS, ROOT, fit, outcome, results, tensors
+
+EXACT = ["--trainer.precision", "64-true"]
+CASES = {method: [method, "task", *EXACT] for method in METHODS} | {
+    "adam": ["sgp", "class", *EXACT, "--model.optimizer", "adam", "--model.lr", "0.001"],
+    "augmented": ["derpp", "class", *EXACT, "--data.crop_padding", "1", "--data.flip", "true"],
+    "strong penalty": ["lss_sgp", "task", *EXACT, "--model.soft_weight", "0.05", "--model.batch_statistics", "true"],
+    "plateau": ["ewc", "domain", *EXACT, "--model.schedule", "plateau", "--model.momentum", "0.5"],
+    "one rank, then two": ["lss_trgp", "task", *EXACT],
+    "two ranks, then one": ["er", "task", *EXACT, "--data.first_tasks", "2"],
+}
+
+
+def run(data, folder, name, *more):
+    method, scenario, *extra = CASES[name]
+    fit(data, folder, method, *extra, *more, scenario=scenario)
+
+
+@pytest.fixture(scope="module")
+def two(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    with contextlib.chdir(folder):
+        run(data, "two/one rank, then two", "one rank, then two", "--data.first_tasks", 2)
+        launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+        launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+        command = [*launch, ROOT / "tests/ranks_worker.py", data, json.dumps(CASES)]
+        done = subprocess.run(
+            command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True, timeout=400
+        )
+        assert done.returncode == 0, done.stderr[-4000:]
+        run(data, "two/two ranks, then one", "two ranks, then one", "--data.first_tasks", 3)
+    return folder / "two"
+
+
+@pytest.mark.xdist_group("ranks")
+@pytest.mark.parametrize("name", CASES)
+def test_two_ranks_equal_one(data, two, name):
+    run(data, "one", name, "--data.first_tasks", 3)
+    found, expected = tensors(two / name), tensors("one")
+    assert {key: value.shape for key, value in found.items()} == {key: value.shape for key, value in expected.items()}
+    # A basis is defined only up to sign, so the weights stand for the memories that shaped them.
+    weights = [
+        {key: state[key] for key in state if key.startswith(("net.", "reservoir.", "probes."))}
+        for state in (found, expected)
+    ]
+    torch.testing.assert_close(*weights, rtol=1e-7, atol=1e-8)
+    assert outcome(two / name)["matrix"] == outcome("one")["matrix"]
+    assert results(two / name)["device"]["ranks"] == (1 if name.endswith("one") else 2)
+    torch.testing.assert_close(*(torch.load(two / name / f"rank{rank}.pt") for rank in (0, 1)), rtol=0, atol=0)

@@ -1,0 +1,118 @@
+"""``cllight table`` from file to Markdown, CSV and LaTeX."""
+
+import csv
+import json
+import os
+import statistics
+from pathlib import Path
+
+import pytest
+import yaml
+from scipy import stats
+
+from cllight.cli import main
+from cllight.methods import Method
+
+
+class Crashing(Method):
+    def on_task_start(self):
+        os._exit(9)
+
+
+def table(rows, *options, **entries):
+    content = {
+        "benchmark": "split_digits",
+        "seeds": 2,
+        "set": {"model.epochs": 2, "data.tasks": 2, "trainer.logger": False},
+    }
+    Path("grid.yaml").write_text(yaml.safe_dump(content | entries | {"rows": rows}, sort_keys=False))
+    main(["table", "grid.yaml", "--jobs", "2", "--trainer.accelerator", "cpu", *options])
+
+
+def written(folder="grid"):
+    path = Path("logs/tables", folder)
+    with (path / "table.csv").open(newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    return (
+        json.loads((path / "table.json").read_text())["rows"],
+        rows,
+        (path / "table.md").read_text(),
+        (path / "table.tex").read_text(),
+    )
+
+
+def checkpoint_times():
+    return {path: path.stat().st_mtime_ns for path in Path("logs/cells").glob("*/last.ckpt")}
+
+
+def test_figures_text_and_reruns():
+    rows = {"finetune": {"label": "=1+1", "published": {"acc": 19.7, "acc_std": 0.1}}, "er": {"label": "a_b&c | $x$"}}
+    table(rows, "--only", "finetune")
+    assert written()[1][1]["notes"] == "not run"
+    first = checkpoint_times()
+    table(rows, "--only", "er")
+    table(rows)
+    assert len(first) == 2 and len(checkpoint_times()) == 4 and first.items() <= checkpoint_times().items()
+
+    record, lines, markdown, latex = written()
+    low, high = ([cell["acc"] for cell in record[name]["cells"].values()] for name in rows)
+    assert (float(lines[1]["acc"]), float(lines[1]["acc_std"])) == pytest.approx(
+        (statistics.mean(high), statistics.stdev(high))
+    )
+    assert (lines[0]["method"], lines[0]["published_acc"], float(lines[1]["stored_examples"])) == ("'=1+1", "19.7", 200)
+    assert f"{statistics.mean(low):.2f} ± {statistics.stdev(low):.2f}" in markdown and "19.7 ± 0.1" in markdown
+    assert f"p = {stats.ttest_ind(high, low, equal_var=False).pvalue:.2g}" in markdown
+    assert r"a\_b\&c \| \$x\$" in markdown and r"a\_b\&c \textbar{} \$x\$" in latex
+    assert Path("logs/tables/grid/table.png").stat().st_size > 5000
+
+    table(rows | {"er": {"set": {"model.memory_size": 10}}}, "--only", "finetune")
+    assert written()[1][1]["notes"] == "not run"
+
+
+def test_a_changed_protocol_is_kept_apart_from_published_figures():
+    rows = {"finetune": {"published": {"acc": 19.7}}}
+    table(rows, "--short", short={"data.first_tasks": 1})
+    table(rows, "--model.epochs", "1")
+    for folder, change in (("grid-short", "data.first\\_tasks 1"), ("grid-changed", "model.epochs 1")):
+        markdown = written(folder)[2]
+        assert "19.7" not in markdown and change in markdown
+
+
+def test_failures_do_not_stop_the_rest():
+    Path("crashing.yaml").write_text("model: test_tables.Crashing")
+    rows = {
+        "crash": {"method": "crashing.yaml"},
+        "spectral": {"set": {"model.k": 9999}},
+        "wild": {"method": "finetune", "set": {"model.optimizer": "sgd", "model.lr": 1e30}},
+        "finetune": None,
+    }
+    with pytest.raises(SystemExit, match="2 of the cells failed"):
+        table(rows, "--seeds", "1")
+    record, lines, *_ = written()
+    assert [line["notes"] for line in lines] == ["failed", "failed", "diverged", ""]
+    assert "k is 9999" in record["spectral"]["cells"]["0"]["reason"] and float(lines[3]["acc"]) > 30
+
+
+def test_values_are_chosen_on_validation_data():
+    table({"er": {"choose": {"model.lr": [1e-7, 0.003], "model.memory_size": [1, 100]}}})
+    row = written()[0]["er"]
+    assert row["chosen"] == {"model.lr": 0.003, "model.memory_size": 100}
+    assert row["chosen"] == max(row["tuning"], key=lambda trial: trial["validation_acc"])["values"]
+    assert all("validation_acc" not in cell and cell["stored_examples"] == 100 for cell in row["cells"].values())
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        ({"finetune": {"sett": {}}}, (), "unknown key sett"),
+        ({"finetune": {"choose": {"model.lr": 1}}}, (), "list of values"),
+        ({"nothing": None}, (), "no file configs/methods/nothing.yaml"),
+        ({"finetune": None}, ("--only", "er"), "no row er; its rows are finetune"),
+        ({"finetune": None}, ("--seeds", "0"), "seeds must be above 0"),
+        ({"finetune": None}, ("--short",), "no short protocol"),
+        ({"finetune": None}, ("--seed_everything=1",), "--seeds"),
+    ],
+)
+def test_bad_tables(rows, options, cause):
+    with pytest.raises(SystemExit, match=cause):
+        table(rows, *options)
