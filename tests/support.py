@@ -14,6 +14,7 @@ from cllight.runs.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parent.parent
 METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))
+CLOSED_FORM = ["class_means", "ranpac", "ridge"]
 BENCHMARKS = sorted(path.stem for path in (ROOT / "configs/benchmarks").glob("*.yaml"))
 TIMING = ("train_seconds", "boundary_seconds", "test_seconds")
 
@@ -85,7 +86,8 @@ def arguments(data, run, method="finetune", *extra, network="support.Tiny", scen
         "model": {"init_args": {"network": {"class_path": network}, "optimizer": "sgd", "lr": 0.05, "epochs": 2}},
         "trainer": {"default_root_dir": str(run), "logger": logged, "enable_progress_bar": False, "accelerator": "cpu"},
     }
-    return ["-c", json.dumps(settings), "-c", f"configs/methods/{method}.yaml", *map(str, extra)]
+    small = ["--model.width=64"] * (method == "ranpac")
+    return ["-c", json.dumps(settings), "-c", f"configs/methods/{method}.yaml", *small, *map(str, extra)]
 
 
 def fit(*args, **kwargs):

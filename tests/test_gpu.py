@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import METHODS, arguments, fit, results, tensors
+from support import CLOSED_FORM, METHODS, arguments, fit, results, tensors
 
 from cllight.callbacks import TaskCallback
 from cllight.cli.fit import Fit
@@ -20,7 +20,7 @@ def weights(run):
 def test_replayed_steps_equal_ordinary_ones(data, method):
     fit(data, "ordinary", method, *EXACT, "--model.cuda_graphs", False)
     replayed = fit(data, "replayed", method, *EXACT)
-    assert any(replayed.graphs.graphs.values())
+    assert method in CLOSED_FORM or any(replayed.graphs.graphs.values())
     torch.testing.assert_close(weights("replayed"), weights("ordinary"), rtol=1e-5, atol=1e-6)
 
 

@@ -1,7 +1,7 @@
 """An interrupted run ends exactly as an uninterrupted one does."""
 
 import pytest
-from support import METHODS, Interrupted, assert_same_run, fit, results
+from support import CLOSED_FORM, METHODS, Interrupted, assert_same_run, fit, results
 
 from cllight.callbacks import checkpoints
 
@@ -26,7 +26,7 @@ def save_every_epoch(monkeypatch):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_resumes_bit_for_bit_from_every_checkpoint(data, method):
     fit(data, "whole", method)
-    assert resume_until_done(data, "pieces", method) == 5
+    assert resume_until_done(data, "pieces", method) == (2 if method in CLOSED_FORM else 5)
     assert_same_run("whole", "pieces")
 
 
@@ -44,6 +44,11 @@ def test_every_method_resumes_bit_for_bit_from_every_checkpoint(data, method):
         ),
         ("spectral", ("--model.kernel", "network", "--model.probes", 5), "domain"),
         ("gpm", ("--model.batch_statistics", True), "task"),
+        (
+            "er",
+            ("--model.diagnostics", "Diagnostics", "--model.drift_penalty", 2, "--model.objective", "squared_error"),
+            "class",
+        ),
         ("joint", ("--model.at_once", True), "task"),
     ],
 )

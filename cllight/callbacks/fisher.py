@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 
 def loss_cotangents(method: "Method", batch: Batch, logits: Tensor) -> Tensor:
-    """Each example's gradient of its cross-entropy with respect to its logits."""
-    return (method.restrict(logits, batch.task).softmax(1) - F.one_hot(batch.y, logits.shape[1]))[:, None]
+    """Each example's gradient of its own loss with respect to its logits."""
+    with torch.enable_grad():
+        loss = method.task_loss(method.restrict(logits.requires_grad_(), batch.task), batch.y) * len(logits)
+    return torch.autograd.grad(loss, logits)[0][:, None]
 
 
 def mean_squares(

@@ -1,19 +1,18 @@
 """Keep some of a task's examples, and what the function-space methods need to know about them."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import torch
 
 from cllight.callbacks.base import TaskCallback
 from cllight.memory.modes import Modes
 from cllight.memory.replay import ExampleMemory, Reservoir
-from cllight.ntk.eigenmodes import Eigenmodes, Rank, automatic_rank, head_gram, kronecker_eigenmodes, network_eigenmodes
 from cllight.ntk.jacobian import jacobian_blocks
+from cllight.ntk.kernels import Eigenmodes, Rank, automatic_rank, head_gram, kronecker_eigenmodes, network_eigenmodes
+from cllight.ntk.tangents import Kernel
 
 if TYPE_CHECKING:
     from cllight.methods.base import Method
-
-Kernel = Literal["last_layer", "network"]
 
 
 class StoreExamples(TaskCallback):

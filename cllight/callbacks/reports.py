@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from cllight.callbacks.base import TaskCallback
 from cllight.runs.events import RunLogger, show_picture
 from cllight.runs.folder import RunFolder
-from cllight.runs.plots import draw_curves, draw_matrix, save_figure
+from cllight.runs.plots import draw, draw_matrix, save_figure
 from cllight.runs.results import summarise
 
 if TYPE_CHECKING:
@@ -55,7 +55,8 @@ class Reports(TaskCallback):
     def _draw(self, method: "Method") -> None:
         if not method.trainer.is_global_zero or not method.trainer.loggers:
             return
-        figures = {name: draw_curves(curves) for name, curves in method.curves().items()}
+        pictures = method.curves() | (method.diagnostics.pictures(method.history) if method.diagnostics else {})
+        figures = {name: draw(picture) for name, picture in pictures.items()}
         figures["accuracy_matrix"] = draw_matrix([record["accuracy"] for record in method.history])
         for name, figure in figures.items():
             self.show(method, name, figure)

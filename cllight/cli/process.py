@@ -14,6 +14,7 @@ NOISE = (
     "LightningCLI's args parameter",
     r".*isinstance\(treespec, LeafSpec\)",
     "GPU available but not used",
+    "`torch.jit.script` is deprecated",
     r"(?s).*(v5\.0\.0|JsonargparseDeprecationWarning)",
     "This instance was constructed with capturable=True",
     "There is a performance drop because we have not yet implemented the batching rule",

@@ -5,6 +5,7 @@ from cllight.methods.agem import AGEM
 from cllight.methods.anchored import EWC, SI
 from cllight.methods.base import Method
 from cllight.methods.cgp import CGP
+from cllight.methods.closed_form import ClassMeans, RanPAC, Ridge
 from cllight.methods.finetune import Finetune, Joint
 from cllight.methods.fs_dgpm import FSDGPM
 from cllight.methods.lwf import LwF
@@ -16,6 +17,6 @@ from cllight.methods.replay import ER, DERPlusPlus
 from cllight.methods.spectral import Spectral
 
 __all__ = [
-    "AGEM", "CGP", "ER", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "DERPlusPlus", "Finetune", "Joint", "LwF",
-    "LwFProbes", "Method", "Projection", "Spectral",
+    "AGEM", "CGP", "ER", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "ClassMeans", "DERPlusPlus", "Finetune", "Joint", "LwF",
+    "LwFProbes", "Method", "Projection", "RanPAC", "Ridge", "Spectral",
 ]  # fmt: skip

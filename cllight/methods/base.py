@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from cllight.data.examples import Batch
 from cllight.errors import require, require_non_negative, require_positive
+from cllight.memory.base import TensorList
 from cllight.methods.sequence import TaskSequence
 from cllight.networks.classifier import setting
 from cllight.networks.tape import Tape
@@ -27,6 +27,7 @@ class Method(TaskSequence):
         optimizer: Each task starts with a fresh one.
         momentum: For SGD.
         weight_decay: Added to the gradient before any projection.
+        drift_penalty: λ of the NTK paper's Eq. 2, which adds (λ/2)‖θ − θ_start‖² to the sum of a task's losses.
         clip_norm: The longest gradient a step may take.
         cuda_graphs: On one GPU, replay each step as a CUDA graph where the method and the network allow it.
     """
@@ -39,17 +40,19 @@ class Method(TaskSequence):
         optimizer: Literal["adam", "sgd"] = "adam",
         momentum: float = 0.0,
         weight_decay: float = 0.0,
+        drift_penalty: float = 0.0,
         clip_norm: float | None = None,
         cuda_graphs: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        require_non_negative(weight_decay=weight_decay)
+        require_non_negative(weight_decay=weight_decay, drift_penalty=drift_penalty)
         require_positive(clip_norm=clip_norm)
         require(0 <= momentum < 1, f"momentum must be from 0 to below 1, not {momentum}")
         self.automatic_optimization = False
         self.adam, self.momentum, self.weight_decay = optimizer == "adam", momentum, weight_decay
         self.clip_norm, self.cuda_graphs = clip_norm, cuda_graphs
+        self.drift_penalty, self.starting_weights = drift_penalty, TensorList()
         self.graphs: StepGraphs | None = None
         self._graphs_made_for = -1, 0.0
         self.recorded: dict[str, Tensor] = {}
@@ -66,6 +69,11 @@ class Method(TaskSequence):
 
     def regularise(self, gradient: Gradient) -> None:
         """Add the terms whose gradient is known in closed form."""
+        if self.drift_penalty:
+            moved = torch._foreach_sub(self.trained, list(self.starting_weights))
+            gradient.assign(
+                torch._foreach_add(gradient.tensors(), moved, alpha=self.drift_penalty / len(self._examples))
+            )
         if not self.weight_decay:
             return
         head = set(self.net.head.parameters()) if self.has_task_heads else set()
@@ -99,12 +107,9 @@ class Method(TaskSequence):
         return True
 
     def gains_from_factors(self) -> bool:
-        return not self.adam and not self.weight_decay
+        return not self.adam and not self.weight_decay and not self.drift_penalty
 
     # What a method may use
-
-    def task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(logits, labels)
 
     def total_loss(self, batch: Batch) -> Tensor:
         first, *others = (self.record(f"loss/{name}", term) for name, term in self.loss(batch).items())
@@ -141,7 +146,6 @@ class Method(TaskSequence):
         return torch.optim.SGD(settings, self.rate, self.momentum, foreach=True)
 
     def on_fit_start(self) -> None:
-        super().on_fit_start()
         alone = self.trainer.world_size == 1
         self.tape = Tape(self.layers) if alone and self.gains_from_factors() else None
         self._weight_set = set(self.weights)
@@ -149,10 +153,12 @@ class Method(TaskSequence):
         known = getattr(self.net.body, "static_step", False)
         if self.cuda_graphs and self.device.type == "cuda" and alone and known and vars(type(self)).get("static_step"):
             self.graphs = StepGraphs()
+        super().on_fit_start()
 
     def prepare_epoch(self) -> None:
         if self.cursor.epoch == 0:
             self.trainer.optimizers = [self.configure_optimizers()]
+            self.starting_weights.replace(each.detach().clone() for each in self.trained if self.drift_penalty)
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate * group["relative_rate"]
             if self.adam:

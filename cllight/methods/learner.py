@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -33,6 +33,7 @@ class Learner(LightningModule):
 
     Args:
         network: Maps normalised images to features; cllight adds the head. By default the 784-256 MLP.
+        objective: ``squared_error`` is ½‖f − y‖² on one-hot targets, averaged over the batch.
         batch_statistics: Normalise test images by the statistics of their batch, as the projection paper's networks
             do. A prediction then depends on its neighbours.
     """
@@ -43,10 +44,15 @@ class Learner(LightningModule):
     net: Classifier
     hidden: Tensor  # tasks × outputs: the outputs a task does not use
 
-    def __init__(self, network: nn.Module | None = None, batch_statistics: bool = False) -> None:
+    def __init__(
+        self,
+        network: nn.Module | None = None,
+        objective: Literal["cross_entropy", "squared_error"] = "cross_entropy",
+        batch_statistics: bool = False,
+    ) -> None:
         super().__init__()
         self._make_body: Callable[[], nn.Module] = lambda: MLP() if network is None else network
-        self.batch_statistics = batch_statistics
+        self.objective, self.batch_statistics = objective, batch_statistics
         self.statistics = TaskStatistics()
         self.active_task = 0
         self.tape: Tape | None = None
@@ -95,6 +101,12 @@ class Learner(LightningModule):
         """Hide the outputs of other tasks' heads."""
         return logits.masked_fill(self.hidden[tasks], HIDDEN_LOGIT) if self.has_task_heads else logits
 
+    def task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if self.objective == "cross_entropy":
+            return F.cross_entropy(logits, labels)
+        errors = logits - (labels[:, None] == torch.arange(logits.shape[1], device=labels.device)).to(logits.dtype)
+        return errors.masked_fill(logits == HIDDEN_LOGIT, 0).square().sum(1).mean() / 2
+
     def handlers(self) -> list[Handler]:
         """Handlers that change how layers act for ``active_task``."""
         return []
@@ -127,16 +139,18 @@ class Learner(LightningModule):
         ):
             yield
 
+    def evaluation_batch_size(self, examples: Examples) -> int:
+        resized_inside = isinstance(self.net.body, Backbone) and examples.inputs.ndim > 2
+        return max(self.stream.batch_size, 0 if resized_inside else EVALUATION_VALUES // examples.inputs[0].numel())
+
     def predictions(self, examples: Examples) -> Iterator[tuple[Batch, Tensor]]:
         by_own_batch = any(norm.training for norm in self.net.norms)
-        size = self.stream.batch_size
-        if not by_own_batch and not (isinstance(self.net.body, Backbone) and examples.inputs.ndim > 2):
-            size = max(size, EVALUATION_VALUES // examples.inputs[0].numel())
+        size = self.stream.batch_size if by_own_batch else self.evaluation_batch_size(examples)
         return ((batch, self.logits(batch)) for batch in examples.batches(size))
 
     @torch.no_grad()
     def evaluate(self, task: int, examples: Examples, statistics: Statistics | None = None) -> tuple[float, float]:
-        """Mean cross-entropy, and accuracy in percent. Ranks share each batch, so every example counts once."""
+        """Mean loss, and accuracy in percent. Ranks share each batch, so every example counts once."""
         with self.inference(task, statistics), setting([self], accelerated=True):
             logits = torch.cat([logits for _, logits in self.predictions(examples)])
         metric = MulticlassAccuracy(
@@ -144,4 +158,4 @@ class Learner(LightningModule):
         )
         metric.to(logits.device).update(logits.argmax(1), examples.labels)
         correct = round(metric.compute().item() * len(examples))
-        return F.cross_entropy(logits, examples.labels).item(), 100 * correct / len(examples)
+        return self.task_loss(logits, examples.labels).item(), 100 * correct / len(examples)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from cllight.callbacks.base import TaskCallback
+from cllight.callbacks.diagnostics import Diagnostics
 from cllight.data.examples import Examples
 from cllight.data.stream import Task, TaskStream
 from cllight.errors import DivergedError, require
@@ -36,6 +37,7 @@ class TaskSequence(Learner):
         patience: Epochs without a lower validation loss before the rate is divided.
         lr_divisor: What the rate is divided by.
         min_lr: The rate below which a task stops.
+        diagnostics: Compare the forgetting that the NTK theory predicts with what happens.
     """
 
     too_high = "--model.lr"  # what to lower if training diverges
@@ -48,6 +50,7 @@ class TaskSequence(Learner):
         patience: int = 6,
         lr_divisor: float = 2.0,
         min_lr: float = 1e-5,
+        diagnostics: Diagnostics | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -56,7 +59,7 @@ class TaskSequence(Learner):
         self.history: list[dict[str, Any]] = []
         self.measurements: dict[str, Any] = {}  # whatever is put here joins the task's entry in results.json
         self.notes: list[str] = []
-        self.best = TensorList()
+        self.best, self.diagnostics = TensorList(), diagnostics
 
     # What a method may override
 
@@ -155,8 +158,8 @@ class TaskSequence(Learner):
             checkpoint["optimizer_states"] = []
 
     def on_fit_start(self) -> None:
-        self.trainer.should_stop = self.cursor.task >= self.stream.stop
         self._prepared = False
+        self._pass_untrained_tasks()
 
     def on_train_epoch_start(self) -> None:
         if not self._prepared:
@@ -186,7 +189,10 @@ class TaskSequence(Learner):
             self._call("on_resumable")
             return
         self._end_task()
-        while self.cursor.task < self.stream.stop and not self.needs_training():
+        self._pass_untrained_tasks()
+
+    def _pass_untrained_tasks(self) -> None:
+        while self.cursor.task < self.stream.stop and not self.cursor.epoch and not self.needs_training():
             self._start_task()
             self._end_task()
         self.trainer.should_stop |= self.cursor.task >= self.stream.stop
@@ -221,7 +227,7 @@ class TaskSequence(Learner):
             cursor.boundary_seconds += self._lap()
             scores = self._scores()
         test_seconds = self._lap()
-        state = [value for name, value in self.state_dict().items() if not name.startswith("net.")]
+        state = [value for name, value in self.state_dict().items() if not name.startswith(("net.", "diagnostics."))]
         record = {
             "name": self.task.name,
             "epochs": cursor.epoch,
@@ -236,8 +242,7 @@ class TaskSequence(Learner):
         }
         self.history.append(record | scores | machine.peak_memory(self.device))
         self.cursor, self.measurements, self.notes, self._prepared = cursor.next_task(), {}, [], False
-        if self.cursor.task >= self.stream.stop or self.needs_training():
-            self._call("on_resumable")
+        self._call("on_resumable")
         self.history[-1]["boundary_seconds"] += self._lap()
         self._call("on_task_recorded")
 
@@ -298,6 +303,6 @@ class TaskSequence(Learner):
         return self._lap_started - started
 
     def _call(self, hook: str, *arguments: Any) -> None:
-        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
+        for callback in [*self.trainer.callbacks, self.diagnostics]:  # type: ignore[attr-defined]
             if isinstance(callback, TaskCallback):
                 getattr(callback, hook)(self, *arguments)

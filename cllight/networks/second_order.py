@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from cllight.networks.calls import Call, Geometry, handling
 from cllight.networks.batch_norm import fast_batch_norm
+from cllight.networks.calls import Call, Geometry, handling
 from cllight.networks.intercept import Intercept
 
 X, WEIGHT, OUTPUT = range(3)

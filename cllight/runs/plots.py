@@ -22,6 +22,14 @@ class Curves(NamedTuple):
     logarithmic: bool = False
 
 
+class Points(NamedTuple):
+    title: str
+    x_label: str
+    y_label: str
+    clouds: Mapping[str, tuple[Sequence[float], ...]]
+    diagonal: bool = False
+
+
 def new_figure(title: str, x_label: str, y_label: str = "") -> tuple["Figure", Any]:
     import matplotlib
     from matplotlib.figure import Figure
@@ -49,7 +57,23 @@ def draw_matrix(matrix: Sequence[Sequence[float]]) -> "Figure":
     return figure
 
 
-def draw_curves(curves: Curves) -> "Figure":
+def draw(picture: Curves | Points) -> "Figure":
+    return _draw_curves(picture) if isinstance(picture, Curves) else _draw_points(picture)
+
+
+def _draw_points(points: Points) -> "Figure":
+    figure, axes = new_figure(points.title, points.x_label, points.y_label)
+    for label, (x, y) in points.clouds.items():
+        axes.scatter(x, y, s=4 if len(x) > 200 else 24, alpha=0.6, label=label)
+    if points.diagonal:
+        axes.axline((0, 0), slope=1, color="black", linewidth=0.6)
+    if any(points.clouds):
+        axes.legend(fontsize=8)
+    axes.grid(alpha=0.3)
+    return figure
+
+
+def _draw_curves(curves: Curves) -> "Figure":
     figure, axes = new_figure(curves.title, curves.x_label)
     for label, values in curves.lines.items():
         axes.plot(range(1, len(values) + 1), values, label=label, marker="o" if len(values) <= 25 else None)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import reduce
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -18,15 +17,19 @@ def spread(values: list[float]) -> Figure | None:
     return Figure(fmean(values), stdev(values) if len(values) > 1 else None) if values else None
 
 
-def look_up(results: dict[str, Any], path: str) -> Any:
-    """A dotted path into results.json. None where a step is missing."""
-
-    def step(value: Any, key: str) -> Any:
-        if isinstance(value, list):
-            return value[int(key)] if -len(value) <= int(key) < len(value) else None
-        return value.get(key) if isinstance(value, dict) else None
-
-    return reduce(step, path.split("."), results)
+def look_up(value: Any, path: str) -> Any:
+    """A dotted path into results.json, where ``*`` is the mean over a list. None where a step is missing."""
+    key, _, rest = path.partition(".")
+    if not path or value is None:
+        return value
+    if not isinstance(value, list):
+        return look_up(value.get(key), rest) if isinstance(value, dict) else None
+    if key == "*":
+        found = [each for each in (look_up(item, rest) for item in value) if each is not None]
+        return fmean(found) if found else None
+    return (
+        look_up(value[int(key)], rest) if key.lstrip("-").isdigit() and -len(value) <= int(key) < len(value) else None
+    )
 
 
 def seconds(results: dict[str, Any]) -> float:

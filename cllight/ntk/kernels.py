@@ -1,4 +1,4 @@
-"""The leading eigenmodes of K_AA: the vulnerable subspace of a task's outputs."""
+"""Explicit kernels on a few probes, and their leading eigenmodes: the vulnerable subspace of a task's outputs."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
@@ -38,8 +38,13 @@ def kronecker_eigenmodes(gram: Tensor, output_order: Sequence[int], k: int) -> E
     return Eigenmodes(chosen, values.repeat_interleave(outputs))
 
 
+def kernel_matrix(first: Iterable[Block], second: Iterable[Block]) -> Tensor:
+    """K between two sets of examples, n×C×n′×C in float64."""
+    return torch.as_tensor(sum(one.kernel(two).double() for one, two in zip(first, second, strict=True)))
+
+
 def network_eigenmodes(blocks: Iterable[Block], k: int) -> Eigenmodes:
     """The top k modes of the kernel of all the parameters in ``blocks``."""
     kernel = torch.as_tensor(sum(block.kernel(block).double() for block in blocks))
     values, vectors = eigh_descending(kernel.flatten(2).flatten(0, 1))
-    return Eigenmodes(vectors[:, :k].reshape(*kernel.shape[:2], k), values)
+    return Eigenmodes(vectors[:, :k].unflatten(0, kernel.shape[:2]), values)

@@ -1,0 +1,162 @@
+"""Set the NTK theory's predictions beside what training really does."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+from torch import Tensor
+
+from cllight.callbacks.base import TaskCallback
+from cllight.callbacks.probes import task_eigenmodes
+from cllight.errors import CllightError, require_non_negative, require_positive
+from cllight.memory.base import Memory, TensorList
+from cllight.ntk import (
+    NewTask,
+    Training,
+    agreement,
+    coupling,
+    energy_by_mode,
+    predict_sequence,
+    principal_angles,
+    split_drift,
+)
+from cllight.runs.plots import Curves, Points
+
+if TYPE_CHECKING:
+    from cllight.methods.base import Method
+
+ENERGY_MODES = 100  # the most modes in the energy curve
+
+
+class Diagnostics(Memory, TaskCallback):
+    """Before each task, predict the drift on old tasks' probes; after it, measure the real one. Training is unchanged.
+
+    Args:
+        probes: Images watched for each task. A method's own probes are used if it has them.
+        k: The size of the vulnerable subspace.
+        kernel: The kernel behind the modes, the angles and ‖K_AB‖.
+        predict: The kernels to predict with. An empty list skips prediction.
+        ridge: λ of Proposition 1. By default the run's own ``drift_penalty``.
+        examples: The most new examples that a prediction uses. By default all.
+    """
+
+    def __init__(
+        self,
+        probes: int = 50,
+        k: int = 10,
+        kernel: Literal["last_layer", "network"] = "last_layer",
+        predict: tuple[Literal["last_layer", "network"], ...] = ("last_layer",),
+        ridge: float | None = None,
+        examples: int | None = None,
+    ) -> None:
+        super().__init__()
+        require_positive(probes=probes, k=k, examples=examples)
+        require_non_negative(ridge=ridge or 0)
+        self.probe_count, self.k, self.kernel = probes, k, kernel
+        self.kernels, self.ridge, self.examples = predict, ridge, examples
+        self.probes = TensorList()  # for each task
+        self.first = TensorList()  # the first task's logits and modes when it was learnt
+        self.before, self.realised = TensorList(), TensorList()  # the logits at this task's start; the last drift
+        self.predicted = Memory()
+
+    @contextmanager
+    def _aside(self, method: "Method") -> Iterator[None]:
+        with torch.random.fork_rng([method.device] if method.device.type == "cuda" else []):
+            yield
+
+    def _logits(self, method: "Method", task: int) -> Tensor:
+        """Other tasks' heads are set to zero."""
+        with method.inference(task, "stored"):
+            return method(self.probes[task]) * ~method.hidden[task]
+
+    def on_task_start(self, method: "Method") -> None:
+        old = range(method.cursor.task)
+        if not old:
+            return
+        self.before.replace(self._logits(method, task) for task in old)
+        self.predicted._buffers.clear()
+        with self._aside(method):
+            new = method.task.train.sample(self.examples)[:]
+        method.measurements["coupling"] = [
+            coupling(method.net, x, new.x[: self.probe_count], self.kernel) for x in self.probes
+        ]
+        task = NewTask(new.x, new.y, method.task.outputs if method.has_task_heads else None)
+        shown = torch.cat([~method.hidden[index].expand(len(x), -1) for index, x in enumerate(self.probes)])
+        for kernel in self.kernels:
+            for form, training in self._trainings(method, len(new.y)).items():
+                try:
+                    (drift,) = predict_sequence(method.net, torch.cat(list(self.probes)), [task], training, kernel)
+                    self.predicted.register_buffer(f"{kernel} {form}", drift * shown)
+                except CllightError as error:
+                    method.notify(f"no {form} prediction from the {kernel} kernel: {error}")
+
+    def _trainings(self, method: "Method", count: int) -> dict[str, Training]:
+        """Plain SGD at a constant rate is described as the same number of full-batch steps."""
+        forms = {"converged": Training(method.drift_penalty if self.ridge is None else self.ridge)}
+        if not method.adam and not method.momentum and method.schedule.kind == "constant":
+            steps = method.schedule.epochs * int(method.trainer.num_training_batches)
+            ridge = method.drift_penalty * count / len(method.task.train)
+            forms["finite_time"] = Training(ridge, steps, method.schedule.lr / count, method.objective)
+        return forms
+
+    def on_task_end(self, method: "Method") -> None:
+        task, own = method.cursor.task, getattr(method, "probes", None)
+        with self._aside(method):
+            self.probes.append(
+                own.x[own.task == task] if own else method.task.train.sample_evenly(self.probe_count)[:].x
+            )
+        modes = task_eigenmodes(method, 0, self.probes[0], self.kernel, max(self.k, ENERGY_MODES), 1.0).vectors
+        if task == 0:
+            self.first.replace([self._logits(method, 0), modes])
+            return
+        drifts = [self._logits(method, index) - before for index, before in enumerate(self.before)]
+        self.realised.replace([torch.cat(drifts)])
+        since_learnt, first_modes = self._logits(method, 0) - self.first[0], self.first[1]
+        inside, outside = split_drift(since_learnt, first_modes[..., : self.k])
+        angles = principal_angles(first_modes[..., : self.k], modes[..., : self.k])
+        energy = energy_by_mode(since_learnt, first_modes).cumsum(0).tolist()
+        method.measurements |= {
+            "drift_by_task": [float(drift.norm()) for drift in drifts],
+            "drift": {"vulnerable": inside, "other": outside, "ratio": outside / max(inside, 1e-30)},
+            "angle": {"mean": float(angles.mean()), "max": float(angles.max())},
+            "cumulative_energy": [round(share, 4) for share in energy],
+            "prediction": {
+                name.replace(" ", "_"): agreement(drift, self.realised[0])
+                for name, drift in self.predicted.named_buffers()
+            },
+        }
+
+    def pictures(self, history: list[dict[str, Any]]) -> dict[str, Curves | Points]:
+        found = [record["measurements"] for record in history[1:]]
+        if not found:
+            return {}
+
+        def over_time(title: str, group: str, names: tuple[str, ...]) -> Curves:
+            return Curves(title, "later tasks learnt", {name: [each[group][name] for each in found] for name in names})
+
+        energy = {f"after task {index + 2}": each["cumulative_energy"] for index, each in enumerate(found)}
+        pairs = [each["coupling"] for each in found], [each["drift_by_task"] for each in found]
+        pictures: dict[str, Curves | Points] = {
+            "forgetting_energy": Curves("Share of task 1's drift in its top modes", "modes", energy),
+            "drift_split": over_time(
+                f"Task 1's drift inside and outside its top {self.k} modes", "drift", ("vulnerable", "other")
+            ),
+            "principal_angles": over_time(
+                "Rotation of task 1's vulnerable subspace (degrees)", "angle", ("mean", "max")
+            ),
+            "coupling": Points(
+                "Each pair of tasks", "‖K_AB‖", "realised drift", {"": tuple(sum(each, []) for each in pairs)}
+            ),
+        }
+        realised = self.realised[0].flatten()
+        stride = 1 + len(realised) // 3000
+        clouds = {
+            name: (realised[::stride].tolist(), drift.flatten()[::stride].tolist())
+            for name, drift in self.predicted.named_buffers()
+        }
+        if clouds:
+            pictures["predicted_drift"] = Points(
+                "Drift of old logits over the last task", "realised", "predicted", clouds, True
+            )
+        return pictures

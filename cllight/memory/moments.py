@@ -1,0 +1,47 @@
+"""Sums over examples from which a closed-form head follows."""
+
+import torch
+from torch import Tensor
+
+from cllight.memory.base import Memory
+
+
+class Moments(Memory):
+    """Σwφφᵀ (or only its diagonal), Σwφ for each class, and Σw for each class, in float64."""
+
+    second: Tensor
+    by_class: Tensor
+    weight: Tensor
+
+    def __init__(self, diagonal: bool = False) -> None:
+        super().__init__(second=torch.empty(0), by_class=torch.empty(0), weight=torch.empty(0))
+        self.diagonal = diagonal
+
+    def reserve(self, features: int, classes: int) -> None:
+        shapes = {
+            "second": (features,) if self.diagonal else (features, features),
+            "by_class": (classes, features),
+            "weight": (classes,),
+        }
+        for name, shape in shapes.items():
+            setattr(self, name, torch.zeros(shape, dtype=torch.float64))
+
+    def add(self, features: Tensor, labels: Tensor, weights: Tensor) -> None:
+        features = features.double()
+        weighted = features * weights[:, None]
+        if self.diagonal:
+            self.second += (weighted * features).sum(0)
+        else:
+            _add_symmetric(self.second, weighted, features)
+        membership = (labels == torch.arange(len(self.weight), device=labels.device)[:, None]).double()
+        self.by_class += membership @ weighted
+        self.weight += membership @ weights
+
+
+def _add_symmetric(total: Tensor, left: Tensor, right: Tensor, block: int = 512) -> None:
+    """total += leftᵀ·right where that is symmetric, by computing only one side of the diagonal."""
+    for start in range(0, len(total), block):
+        stop = start + block
+        strip = left[:, start:stop].T @ right[:, start:]
+        total[start:stop, start:] += strip
+        total[stop:, start:stop] += strip[:, block:].T

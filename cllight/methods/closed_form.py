@@ -1,0 +1,176 @@
+"""Heads that follow in closed form from sums over the features. They take no step and store no example."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cllight.errors import require, require_positive
+from cllight.memory.moments import Moments
+from cllight.methods.base import Method
+from cllight.methods.learner import HIDDEN_LOGIT
+from cllight.networks.backbone import Backbone
+from cllight.networks.classifier import Classifier
+
+HELD_OUT_EVERY = 5  # every fifth example of a class chooses the regularisation, and then joins the fit
+CALIBRATION_EXAMPLES = 2048
+SCALES = torch.logspace(-2, 3, 41)
+
+
+class ClosedForm(Method):
+    """Within a task each class weighs the same however many examples it has, so a rare class does not vanish."""
+
+    diagonal = False
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.fitting, self.held_out = Moments(self.diagonal), Moments(self.diagonal)
+
+    def choose(self, features: Tensor, labels: Tensor) -> float:
+        """The regularisation, given the newest task's held-out examples and the held-out moments of all tasks."""
+        raise NotImplementedError
+
+    def solve(self, regularisation: float, *parts: Moments) -> Tensor:
+        """The head, as classes × (features + 1)."""
+        raise NotImplementedError
+
+    def build(self) -> None:
+        head = self.net.head
+        if head.bias is None:
+            head.bias = nn.Parameter(torch.zeros(head.out_features))
+        for moments in (self.fitting, self.held_out):
+            moments.reserve(head.in_features + 1, head.out_features)
+
+    def needs_training(self) -> bool:
+        return False
+
+    def on_task_end(self) -> None:
+        if not isinstance(self.net.body, Backbone):
+            self.notify("a closed-form head trains no network, so this one stays as it was initialised")
+        train = self.task.train
+        train = train.subset(train.rows.argsort())
+        held = train.places_in_class() % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
+        weights = 1 / train.labels.bincount().double()
+        for moments, chosen in ((self.fitting, ~held), (self.held_out, held)):
+            for batch in train.subset(chosen).batches(self.evaluation_batch_size(train)):
+                moments.add(self._features(batch.x), batch.y, weights[batch.y])
+        sample = train.subset(held if held.any() else ~held).sample_evenly(CALIBRATION_EXAMPLES)
+        features = torch.cat([self._features(batch.x) for batch in sample.batches(self.evaluation_batch_size(train))])
+        regularisation = self.choose(features, sample.labels)
+        scale, _ = self.calibrate(self.solve(regularisation, self.fitting), features, sample.labels)
+        head = scale * self.solve(regularisation, self.fitting, self.held_out)
+        self.net.head.weight.copy_(head[:, :-1])
+        self.net.head.get_parameter("bias").copy_(head[:, -1].masked_fill(self.fitting.weight == 0, HIDDEN_LOGIT))
+        self.measurements["regularisation"] = regularisation
+
+    def _features(self, x: Tensor) -> Tensor:
+        with self.inference(self.cursor.task, "stored"):
+            return F.pad(self.features(x).double(), (0, 1), value=1.0)
+
+    def calibrate(self, head: Tensor, features: Tensor, labels: Tensor) -> tuple[float, float]:
+        """The factor on the scores that gives the least held-out cross-entropy, and that loss.
+
+        The labels are smoothed a little, or a perfectly separated sample would claim certainty.
+        """
+        seen = self.fitting.weight > 0
+        scores, targets = features @ head[seen].T, (seen.cumsum(0) - 1)[labels]
+        scales = SCALES.to(scores) / (scores - scores.mean(1, keepdim=True)).square().mean().sqrt().clamp_min(1e-12)
+        losses = torch.stack(
+            [F.cross_entropy(each * scores, targets, label_smoothing=1 / (len(labels) + 2)) for each in scales]
+        )
+        return float(scales[losses.argmin()]), float(losses.min())
+
+    def _measure_statistics(self) -> None:
+        """The features must mean the same in every task, so batch norm keeps the statistics it has."""
+
+
+class ClassMeans(ClosedForm):
+    """The nearest class mean, with each feature scaled by its within-class variance, shrunk towards their average."""
+
+    diagonal = True
+
+    def choose(self, features: Tensor, labels: Tensor) -> float:
+        shrinkages = (1.0, 0.9, 0.5, 0.1, 0.01)  # 1 is the plain Euclidean distance
+        return min(shrinkages, key=lambda each: self.calibrate(self.solve(each, self.fitting), features, labels)[1])
+
+    def solve(self, regularisation: float, *parts: Moments) -> Tensor:
+        second, sums, weight = _totals(parts)
+        means = sums[:, :-1] / weight.clamp_min(1e-30)[:, None]
+        variance = (second[:-1] - weight @ means.square()).clamp_min(0) / weight.sum()
+        variance = (
+            variance.lerp(variance.mean().expand_as(variance), regularisation) + 1e-9 * second.mean() / weight.sum()
+        )
+        return torch.cat([means / variance, -(means.square() / variance).sum(1, keepdim=True) / 2], dim=1)
+
+
+class Ridge(ClosedForm):
+    """Ridge regression on one-hot targets. Its sums add up over tasks, so it equals joint training.
+
+    Args:
+        regularisation: λ, as a multiple of the mean squared feature. By default the power of √10 with the least squared
+            error on the held-out examples of all tasks.
+    """
+
+    def __init__(self, regularisation: float | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_positive(regularisation=regularisation)
+        self.regularisation = regularisation
+
+    def choose(self, features: Tensor, labels: Tensor) -> float:
+        if self.regularisation or not self.held_out.weight.any():
+            return self.regularisation or 0.1
+
+        @cache
+        def error(power: int) -> float:
+            head = self._regress(10 ** (power / 2), self.fitting)
+            return float((head * (head @ self.held_out.second - 2 * self.held_out.by_class)).sum())
+
+        return 10 ** (_descend(error, start=-1, lowest=-12, highest=6) / 2)
+
+    def solve(self, regularisation: float, *parts: Moments) -> Tensor:
+        # A class that came in several tasks has several shares of the weight; this undoes that prior.
+        shares = (self.fitting.weight + self.held_out.weight).clamp_min(1)
+        return self._regress(regularisation, *parts) / shares[:, None]
+
+    def _regress(self, regularisation: float, *parts: Moments) -> Tensor:
+        second, sums, _ = _totals(parts)
+        diagonal = second.diagonal()
+        diagonal[:-1] += regularisation * diagonal[:-1].mean().clamp_min(1e-30)  # the bias is not penalised
+        factor, failed = torch.linalg.cholesky_ex(second)
+        require(not failed, "the features are not finite, or ridge's regularisation is too small for them")
+        return torch.cholesky_solve(sums.T, factor).T
+
+
+class RanPAC(Ridge):
+    """Ridge on a fixed random ReLU expansion of the features (McDonnell et al., 2023).
+
+    Args:
+        width: The size of the expansion. The method keeps two float64 matrices of this size squared.
+    """
+
+    def __init__(self, width: int = 4096, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_positive(width=width)
+        self.width = width
+
+    def make_classifier(self, body: nn.Module, example: Tensor) -> Classifier:
+        net = super().make_classifier(body, example)
+        projection = nn.Linear(net.head.in_features, self.width, bias=False).requires_grad_(False)
+        nn.init.normal_(projection.weight, std=net.head.in_features**-0.5)
+        net.expansion, net.head = nn.Sequential(projection, nn.ReLU()), nn.Linear(self.width, net.head.out_features)
+        return net
+
+
+def _totals(parts: tuple[Moments, ...]) -> list[Tensor]:
+    return [torch.as_tensor(sum(getattr(part, name) for part in parts)) for name in ("second", "by_class", "weight")]
+
+
+def _descend(cost: Callable[[int], float], start: int, lowest: int, highest: int) -> int:
+    """Walk downhill over the integers. Each value costs a factorisation, so a full grid would be several times slower."""
+    direction = 1 if cost(start + 1) < cost(start) else -1
+    while lowest <= start + direction <= highest and cost(start + direction) < cost(start):
+        start += direction
+    return start
