@@ -12,7 +12,7 @@ import torch
 from common import print_heading, print_row, write_noise
 
 from cllight.callbacks import TaskCallback
-from cllight.cli.fit import Fit
+from cllight.fitting.fit import Fit
 
 BENCHMARKS = {"AlexNet": "split_cifar100", "LeNet": "cifar100_superclass", "ReducedResNet18": "split_miniimagenet"}
 METHODS = ("gpm", "sgp", "trgp", "lss_sgp")
@@ -85,7 +85,7 @@ def main():
     chosen, options = parser.parse_known_args()
     logging.getLogger("cllight").setLevel(logging.ERROR)
     each = 384 if torch.cuda.is_available() else 64
-    options = [*([] if torch.cuda.is_available() else ["--trainer.limit_train_batches=4"]), *options]
+    options = ["--model.cuda_graphs=true" if torch.cuda.is_available() else "--trainer.limit_train_batches=4", *options]
     with tempfile.TemporaryDirectory() as root:
         write_noise(Path(root), "cifar100", 100, each, 2)
         write_noise(Path(root), "miniimagenet", 20, each * 2, 4)

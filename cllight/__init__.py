@@ -1,3 +1,18 @@
-"""Continual learning on PyTorch Lightning."""
+"""Continual learning on PyTorch Lightning.
+
+``learn``, ``forecast``, ``predict``, ``export`` and ``undo`` mirror the commands of those names.
+"""
+
+import importlib
+from typing import Any
 
 __version__ = "0.1.0"
+
+# Imported on first use, so that ``cllight --help`` need not wait for torch.
+_MODULES = {"learn": "learn", "undo": "learn", "forecast": "forecast", "predict": "predict", "export": "export"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'cllight' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cllight.learning.{_MODULES[name]}"), name)

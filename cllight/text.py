@@ -14,6 +14,10 @@ def for_csv(text: str) -> str:
     return "'" + text if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
 
 
+def from_csv(text: str) -> str:
+    return text[1:] if for_csv(text[1:]) == text else text
+
+
 def for_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
 

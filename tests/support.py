@@ -1,14 +1,18 @@
 """Tiny data, tiny networks and a way to run them through the real command line."""
 
 import json
+import zlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 from cllight.callbacks import TaskCallback
-from cllight.cli.fit import Fit
+from cllight.cli import main
+from cllight.fitting.fit import Fit
 from cllight.networks.dropout import Activation
 from cllight.runs.checkpoint import load_checkpoint
 
@@ -112,3 +116,36 @@ def tensors(run):
 def assert_same_run(first, second):
     torch.testing.assert_close(tensors(first), tensors(second), rtol=0, atol=0)
     assert outcome(first) == outcome(second)
+
+
+# A real timm model with fixed random weights, so that it needs no network.
+SMALL_BACKBONE = ["--model.network.name=test_resnet", "--model.network.image_size=32", "--model.network.options={pretrained: false}"]
+
+
+def picture(label, index, size=(40, 40)):
+    """Noise around a coarse pattern that belongs to the label."""
+    pattern = np.random.default_rng(zlib.crc32(label.encode())).uniform(0, 255, (2, 2, 3))
+    noise = np.random.default_rng([zlib.crc32(label.encode()), index]).normal(0, 25, (8, 8, 3))
+    coarse = (np.kron(pattern, np.ones((4, 4, 1))) + noise).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(coarse).resize(size, Image.Resampling.NEAREST)
+
+
+def write_classes(folder, classes, count=14, start=0):
+    for label in classes:
+        Path(folder, label).mkdir(parents=True, exist_ok=True)
+        for index in range(start, start + (classes[label] if isinstance(classes, dict) else count)):
+            picture(label, index).save(Path(folder, label, f"{index}.png"))
+    return Path(folder)
+
+
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def refusal(words):
+    """The one line that the command line ends with."""
+    with pytest.raises(SystemExit) as exit:
+        main([*map(str, words)])
+    message = exit.value.code
+    assert message.startswith("cllight: ") and "\n" not in message
+    return message

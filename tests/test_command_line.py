@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from support import arguments, assert_same_run, blobs, fit, results
+from support import arguments, assert_same_run, blobs, files_in, fit, refusal, results
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cllight.cli import main
@@ -16,14 +16,6 @@ from cllight.runs.folder import RunFolder
 
 DIGITS = ["fit", "-c", "configs/benchmarks/split_digits.yaml", "--model.epochs=1", "--trainer.accelerator=cpu"]
 SPECTRAL = ["-c", "configs/methods/spectral.yaml"]
-
-
-def refusal(words):
-    with pytest.raises(SystemExit) as exit:
-        main([*map(str, words)])
-    message = exit.value.code
-    assert message.startswith("cllight: ") and "\n" not in message
-    return message
 
 
 @pytest.mark.parametrize(
@@ -127,10 +119,6 @@ def test_a_trial_run_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
-
-
 @pytest.mark.parametrize(
     ("method", "extra", "cause"),
     [
@@ -143,9 +131,9 @@ def contents(folder):
 )
 def test_a_changed_configuration_is_refused(data, tmp_path, method, extra, cause):
     fit(data, "run", "finetune", "--data.first_tasks", 1)
-    before = contents(tmp_path / "run")
+    before = files_in(tmp_path / "run")
     assert cause in refusal(["fit", *arguments(data, "run", method, *extra)])
-    assert contents(tmp_path / "run") == before
+    assert files_in(tmp_path / "run") == before
 
 
 def test_a_foreign_config_file_is_not_overwritten(data, tmp_path):
@@ -184,9 +172,9 @@ def flip_a_weight(path):
 def test_a_damaged_checkpoint_is_named_and_kept(data, tmp_path, damage, cause):
     fit(data, "run", "finetune", "--data.first_tasks", 1)
     damage(tmp_path / "run/last.ckpt")
-    before = contents(tmp_path / "run")
+    before = files_in(tmp_path / "run")
     assert cause in refusal(["fit", *arguments(data, "run")])
-    assert contents(tmp_path / "run") == before
+    assert files_in(tmp_path / "run") == before
 
 
 def test_two_processes_cannot_write_one_run(data, tmp_path):

@@ -5,10 +5,11 @@ import torch
 from support import CLOSED_FORM, METHODS, arguments, fit, results, tensors
 
 from cllight.callbacks import TaskCallback
-from cllight.cli.fit import Fit
+from cllight.fitting.fit import Fit
 
 pytestmark = pytest.mark.gpu
 GPU = ("--trainer.accelerator", "cuda", "--data.batch_size", 6, "--model.epochs", 4)
+GRAPHS = ("--model.cuda_graphs", True)
 EXACT = (*GPU, "--trainer.precision", "64-true")
 
 
@@ -18,8 +19,8 @@ def weights(run):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_replayed_steps_equal_ordinary_ones(data, method):
-    fit(data, "ordinary", method, *EXACT, "--model.cuda_graphs", False)
-    replayed = fit(data, "replayed", method, *EXACT)
+    fit(data, "ordinary", method, *EXACT)
+    replayed = fit(data, "replayed", method, *EXACT, *GRAPHS)
     assert method in CLOSED_FORM or any(replayed.graphs.graphs.values())
     torch.testing.assert_close(weights("replayed"), weights("ordinary"), rtol=1e-5, atol=1e-6)
 
@@ -27,8 +28,8 @@ def test_replayed_steps_equal_ordinary_ones(data, method):
 @pytest.mark.parametrize("extra", [("--model.optimizer", "adam", "--model.lr", 0.001), ("--model.momentum", 0.5)])
 def test_graphs_follow_a_changing_rate(data, extra):
     settings = (*EXACT, *extra, "--model.schedule", "cosine", "--data.crop_padding", 1, "--data.flip", True)
-    fit(data, "ordinary", "sgp", *settings, "--model.cuda_graphs", False)
-    fit(data, "replayed", "sgp", *settings)
+    fit(data, "ordinary", "sgp", *settings)
+    fit(data, "replayed", "sgp", *settings, *GRAPHS)
     torch.testing.assert_close(weights("replayed"), weights("ordinary"), rtol=1e-5, atol=1e-6)
 
 
@@ -46,14 +47,14 @@ class ForbidWaiting(TaskCallback):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("method", METHODS)
 def test_no_step_waits_for_the_device(data, method):
-    run = Fit(arguments(data, "run", method, *GPU, "--model.cuda_graphs", False))
+    run = Fit(arguments(data, "run", method, *GPU))
     run.trainer.callbacks.append(ForbidWaiting())
     assert len(run.run().history) == 3
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_half_precision_and_moves_between_devices(data, method):
-    settings = (*GPU, "--trainer.precision", "bf16-mixed")
+    settings = (*GPU, "--trainer.precision", "bf16-mixed", *GRAPHS)
     for tasks, accelerator in enumerate(("cuda", "cpu", "cuda"), start=1):
         fit(data, "run", method, *settings, "--trainer.accelerator", accelerator, "--data.first_tasks", tasks)
     assert results("run")["first_pass_acc"] > 60

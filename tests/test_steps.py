@@ -11,7 +11,7 @@ from torch import nn
 from torch.func import functional_call
 
 from cllight.callbacks import TaskCallback
-from cllight.cli.fit import Fit
+from cllight.fitting.fit import Fit
 
 pytestmark = pytest.mark.usefixtures("float64")
 LR = 0.05

@@ -46,12 +46,14 @@ class SaveRun(TaskCallback):
         if method.history and tasks_written != len(method.history):
             self.on_task_recorded(method)
 
+    def on_save_checkpoint(self, trainer: Trainer, method: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(config=self.config, provenance=_provenance(method))
+
     def on_task_recorded(self, method: "Method") -> None:
         if method.trainer.is_global_zero:
-            provenance = {
-                "seed": method.cursor.seed,
-                "data_fingerprint": method.stream.fingerprint,
-                "device": machine.describe_device(method.device),
-                "versions": machine.versions(),
-            }
-            write_results(self.folder.results, summarise(method.history) | provenance)
+            write_results(self.folder.results, summarise(method.history) | _provenance(method))
+
+
+def _provenance(method: "Method") -> dict[str, Any]:
+    device, versions = machine.describe_device(method.device), machine.versions()
+    return {"seed": method.cursor.seed, **method.stream.description(), "device": device, "versions": versions}

@@ -38,6 +38,7 @@ class Diagnostics(Memory, TaskCallback):
         kernel: The kernel behind the modes, the angles and ‖K_AB‖.
         predict: The kernels to predict with. An empty list skips prediction.
         ridge: λ of Proposition 1. By default the run's own ``drift_penalty``.
+        finite_time: Also predict the very steps that the run takes, where it uses plain SGD at a constant rate.
         examples: The most new examples that a prediction uses. By default all.
     """
 
@@ -48,13 +49,14 @@ class Diagnostics(Memory, TaskCallback):
         kernel: Literal["last_layer", "network"] = "last_layer",
         predict: tuple[Literal["last_layer", "network"], ...] = ("last_layer",),
         ridge: float | None = None,
+        finite_time: bool = True,
         examples: int | None = None,
     ) -> None:
         super().__init__()
         require_positive(probes=probes, k=k, examples=examples)
         require_non_negative(ridge=ridge or 0)
         self.probe_count, self.k, self.kernel = probes, k, kernel
-        self.kernels, self.ridge, self.examples = predict, ridge, examples
+        self.kernels, self.ridge, self.finite_time, self.examples = predict, ridge, finite_time, examples
         self.probes = TensorList()  # for each task
         self.first = TensorList()  # the first task's logits and modes when it was learnt
         self.before, self.realised = TensorList(), TensorList()  # the logits at this task's start; the last drift
@@ -94,7 +96,7 @@ class Diagnostics(Memory, TaskCallback):
     def _trainings(self, method: "Method", count: int) -> dict[str, Training]:
         """Plain SGD at a constant rate is described as the same number of full-batch steps."""
         forms = {"converged": Training(method.drift_penalty if self.ridge is None else self.ridge)}
-        if not method.adam and not method.momentum and method.schedule.kind == "constant":
+        if self.finite_time and not method.adam and not method.momentum and method.schedule.kind == "constant":
             steps = method.schedule.epochs * int(method.trainer.num_training_batches)
             ridge = method.drift_penalty * count / len(method.task.train)
             forms["finite_time"] = Training(ridge, steps, method.schedule.lr / count, method.objective)
@@ -126,6 +128,13 @@ class Diagnostics(Memory, TaskCallback):
                 for name, drift in self.predicted.named_buffers()
             },
         }
+        couplings, drift_lengths = _pairs(
+            [*(record["measurements"] for record in method.history[1:]), method.measurements]
+        )
+        if len(set(couplings)) > 2 and len(set(drift_lengths)) > 2:
+            from scipy.stats import spearmanr
+
+            method.measurements["coupling_spearman"] = float(spearmanr(couplings, drift_lengths).statistic)
 
     def pictures(self, history: list[dict[str, Any]]) -> dict[str, Curves | Points]:
         found = [record["measurements"] for record in history[1:]]
@@ -136,7 +145,6 @@ class Diagnostics(Memory, TaskCallback):
             return Curves(title, "later tasks learnt", {name: [each[group][name] for each in found] for name in names})
 
         energy = {f"after task {index + 2}": each["cumulative_energy"] for index, each in enumerate(found)}
-        pairs = [each["coupling"] for each in found], [each["drift_by_task"] for each in found]
         pictures: dict[str, Curves | Points] = {
             "forgetting_energy": Curves("Share of task 1's drift in its top modes", "modes", energy),
             "drift_split": over_time(
@@ -145,9 +153,7 @@ class Diagnostics(Memory, TaskCallback):
             "principal_angles": over_time(
                 "Rotation of task 1's vulnerable subspace (degrees)", "angle", ("mean", "max")
             ),
-            "coupling": Points(
-                "Each pair of tasks", "‖K_AB‖", "realised drift", {"": tuple(sum(each, []) for each in pairs)}
-            ),
+            "coupling": Points("Each pair of tasks", "‖K_AB‖", "realised drift", {"": _pairs(found)}),
         }
         realised = self.realised[0].flatten()
         stride = 1 + len(realised) // 3000
@@ -160,3 +166,8 @@ class Diagnostics(Memory, TaskCallback):
                 "Drift of old logits over the last task", "realised", "predicted", clouds, True
             )
         return pictures
+
+
+def _pairs(measured: list[dict[str, Any]]) -> tuple[list[float], ...]:
+    """‖K_AB‖, and the realised drift, for each pair of an old task and a later one."""
+    return tuple([value for each in measured for value in each[name]] for name in ("coupling", "drift_by_task"))

@@ -67,9 +67,14 @@ class NTKEigenmodes(TaskCallback):
     def __init__(self, probes: ExampleMemory, modes: Modes, kernel: Kernel, k: Rank, energy: float) -> None:
         self.probes, self.modes, self.kernel, self.k, self.energy = probes, modes, kernel, k, energy
 
+    def on_task_start(self, method: "Method") -> None:
+        for task in range(len(self.modes.spectra), method.cursor.task):  # none, unless the head has grown
+            self._add(method, task)
+
     def on_task_end(self, method: "Method") -> None:
-        task = method.cursor.task
-        x = self.probes.x[self.probes.task == task]
-        found = task_eigenmodes(method, task, x, self.kernel, self.k, self.energy)
+        method.measurements["k"] = self._add(method, method.cursor.task)
+
+    def _add(self, method: "Method", task: int) -> int:
+        found = task_eigenmodes(method, task, self.probes.x[self.probes.task == task], self.kernel, self.k, self.energy)
         self.modes.add(*found)
-        method.measurements["k"] = found.vectors.shape[2]
+        return found.vectors.shape[2]

@@ -48,7 +48,7 @@ class TaskProgress(ProgressBar, TaskCallback):
             record = method.history[-1]
             line = (
                 f"task {len(method.history)}/{method.stream.stop}: {record['accuracy'][-1]:.1f}% on it, "
-                f"{fmean(record['accuracy']):.1f}% on all so far ({record['epochs']} epochs, {record['train_seconds']:.1f} s)"
+                f"{fmean(each for each in record['accuracy'] if each is not None):.1f}% on all so far ({record['epochs']} epochs, {record['train_seconds']:.1f} s)"
             )
             tqdm.write(line, file=sys.stderr)
 

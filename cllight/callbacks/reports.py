@@ -40,9 +40,9 @@ class Reports(TaskCallback):
 
     def on_task_recorded(self, method: "Method") -> None:
         record, results = method.history[-1], summarise(method.history)
-        headlines = {f"summary/{name}": results[name] for name in HEADLINES}
+        headlines = {f"summary/{name}": results[name] for name in HEADLINES if results[name] is not None}
         accuracies = {f"accuracy/task {index + 1:02}": value for index, value in enumerate(record["accuracy"])}
-        self.on_epoch_recorded(method, headlines | accuracies | _scalars(record["measurements"]))
+        self.on_epoch_recorded(method, _scalars(headlines | accuracies | record["measurements"]))
         finished = method.cursor.task >= method.stream.stop
         for logger in method.trainer.loggers if finished else ():
             if isinstance(logger, TensorBoardLogger):

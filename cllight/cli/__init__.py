@@ -11,6 +11,11 @@ from cllight.errors import CllightError
 COMMANDS = {
     "fit": "learn a sequence of tasks: cllight fit -c BENCHMARK.yaml -c METHOD.yaml",
     "table": "run rows × seeds from one YAML file, and write the table",
+    "learn": "teach the learner in RUN a folder of images: cllight learn RUN FOLDER",
+    "forecast": "say what learning a folder would cost each old task",
+    "predict": "classify images, as CSV",
+    "export": "write a learner as one file that plain PyTorch runs",
+    "undo": "forget the last task learnt",
 }
 
 
@@ -30,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if command not in COMMANDS:
             raise CllightError(f"unknown command {command}; choose from {', '.join(COMMANDS)}")
         importlib.import_module(f"cllight.cli.{command}").main(rest)
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (CllightError, OSError) as error:
         sys.exit(f"cllight: {' '.join(str(error).split())}")
     except KeyboardInterrupt:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cllight.data.disk_rows import DiskRows
+
 
 class Batch(NamedTuple):
     x: Tensor  # what the network sees: uint8 images (N×C×H×W, channels-last), augmented in training
@@ -21,8 +23,10 @@ class Batch(NamedTuple):
         return Batch(*(column[rows] for column in self))
 
 
-def pick(inputs: Tensor, rows: Tensor) -> Tensor:
+def pick(inputs: Tensor | DiskRows, rows: Tensor) -> Tensor:
     """``inputs[rows]`` for channels-last inputs, as whole-row copies."""
+    if isinstance(inputs, DiskRows):
+        return inputs.read(rows)
     return inputs.movedim(1, -1).index_select(0, rows).movedim(-1, 1)
 
 
@@ -30,7 +34,7 @@ def pick(inputs: Tensor, rows: Tensor) -> Tensor:
 class Examples:
     """Some rows of a data set. Tasks share one ``inputs`` tensor, so dividing a set copies no image."""
 
-    inputs: Tensor
+    inputs: Tensor | DiskRows
     rows: Tensor
     labels: Tensor
     tasks: Tensor

@@ -1,7 +1,5 @@
-"""A data set stored as one folder for each class."""
+"""A benchmark's data set, stored as one folder for each class and read into memory."""
 
-import os
-import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -10,58 +8,23 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from cllight.data.dataset import Dataset
-from cllight.data.images import EXTENSIONS, read_image
+from cllight.data.images import read_image
+from cllight.data.listing import list_images
 from cllight.errors import require
 
-Listing = dict[str, list[Path]]
+Listing = dict[str, list[str]]
 TEST_SHARE, TEST_SEED = 1 / 6, 1234  # for a set that comes undivided; MiniImageNet's 600 become 500 and 100
-
-
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_clutter(path.name))
-
-
-def _images_under(folder: Path) -> list[Path]:
-    images, visited = [], set()
-    for parent, children, names in os.walk(folder, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        children[:] = [
-            child
-            for child in sorted(children)
-            if not _is_clutter(child) and os.path.realpath(os.path.join(parent, child)) not in visited
-        ]
-        images += [
-            Path(parent, name)
-            for name in sorted(names)
-            if not _is_clutter(name) and os.path.splitext(name)[1].lower() in EXTENSIONS
-        ]
-    return images
-
-
-def _list_classes(folder: Path) -> Listing:
-    listing: Listing = {}
-    for path in _subfolders(folder):
-        images = _images_under(path)
-        require(images, f"the class folder {path} holds no image")
-        listing.setdefault(unicodedata.normalize("NFC", path.name), []).extend(images)
-    require(listing, f"{folder} holds no class folder")
-    return dict(sorted(listing.items()))
 
 
 def list_splits(folder: Path) -> tuple[Listing, Listing]:
     """Training and test files by class. ``val/`` is the test set where there is no ``test/``."""
-    splits = {path.name.lower(): path for path in _subfolders(folder)}
-    divided = "train" in splits and bool(_subfolders(splits["train"]))
-    train = _list_classes(splits["train"] if divided else folder)
-    held_out = next((splits[name] for name in ("test", "val", "valid", "validation") if name in splits), None)
-    if divided and held_out:
-        test = _list_classes(held_out)
-        unknown = sorted(test.keys() - train.keys())
-        require(not unknown, f"{held_out} has classes with no training image: {', '.join(unknown)}")
+    found = list_images(folder)
+    require(not found.problems, "; ".join(found.problems[:5]))
+    splits: dict[str, Listing] = {}
+    for entry in found.entries:
+        splits.setdefault(entry.split, {}).setdefault(entry.label, []).append(entry.path)
+    train = dict(sorted(splits["train"].items()))
+    if test := splits.get("test") or splits.get("val"):
         return train, test
     random, test = np.random.RandomState(TEST_SEED), {}
     for name, files in train.items():

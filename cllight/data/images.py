@@ -1,24 +1,111 @@
 """Image files as 8-bit RGB pixels."""
 
-from pathlib import Path
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from PIL import Image, ImageOps
+from torch import Tensor
 
-from cllight.errors import CllightError
+from cllight.errors import CllightError, require
 
-EXTENSIONS = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
+EXTENSIONS = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+# Pictures that cannot be read. They are reported, where any other file is taken for a note.
+UNSUPPORTED = {
+    ".arw", ".avif", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".heic", ".heif", ".ico", ".jp2", ".jxl", ".nef", ".orf",
+    ".pgm", ".ppm", ".psd", ".raf", ".raw", ".rw2", ".svg", ".tga",
+}  # fmt: skip
+MOST_PIXELS = 170_000_000  # just under where Pillow itself refuses
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def read_image(path: Path) -> Image.Image:
-    """Upright, with 16-bit values scaled and transparent parts on white."""
+def looks_like_image(path: str) -> bool:
+    extension = os.path.splitext(path)[1].lower()
+    if extension in EXTENSIONS or extension in UNSUPPORTED:
+        return True
     try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise CllightError(f"cannot read the image {path}: {error}") from error
-    if image.mode.startswith("I"):
-        image = Image.fromarray(((np.asarray(image).clip(0, 65535).astype(np.uint32) + 128) // 257).astype(np.uint8))
+        with Image.open(path, formats=FORMATS):
+            return True
+    except Exception as error:
+        return isinstance(error, Image.DecompressionBombError)
+
+
+def read_image(path: str, least_side: int | None = None) -> Image.Image:
+    """Upright, with 16-bit values scaled and transparent parts on white.
+
+    With ``least_side``, a large JPEG is decoded at a fraction of its size that is no smaller than that.
+    """
+    try:
+        require(os.path.isfile(path), "there is no such file")
+        with Image.open(path, formats=FORMATS) as file:
+            require(file.width * file.height <= MOST_PIXELS, f"it has more than {MOST_PIXELS:,} pixels")
+            if least_side:
+                file.draft(None, (least_side, least_side))
+            return _as_rgb(ImageOps.exif_transpose(file))
+    except Image.DecompressionBombError as error:
+        raise CllightError(f"{path}: it has more than {MOST_PIXELS:,} pixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise CllightError(f"{path}: it is damaged, or is not a JPEG, PNG, WebP, BMP, TIFF or GIF image") from error
+    except Exception as error:  # decoders raise many kinds of error on damaged files
+        raise CllightError(f"{path}: {error}") from error
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F" or image.mode.startswith("I"):
+        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        require(
+            values.min() >= 0 and values.max() <= white,
+            f"its values lie outside 0 to {white}, so their scale is unknown",
+        )
+        image = Image.fromarray((values.astype(np.float32) * (255 / white)).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def to_square(images: Tensor, side: int) -> Tensor:
+    """The centre square of uint8 images, at ``side`` pixels. An exported model runs this same code."""
+    height, width = images.shape[2:]
+    shorter = torch.sym_min(height, width)
+    # Gathered, since a slice would tie an exported model to portrait or to landscape images.
+    kept = torch.arange(shorter)
+    square = images.movedim(1, -1).index_select(1, kept + (height - shorter) // 2).index_select(2, kept + (width - shorter) // 2)
+    square = square.movedim(-1, 1)
+    return F.interpolate(square, (side, side), mode="bicubic", antialias=True)
+
+
+def read_square(path: str, side: int) -> np.ndarray:
+    """side × side × 3."""
+    pixels = torch.from_numpy(np.array(read_image(path, 2 * side)))
+    return to_square(pixels[None].movedim(-1, 1), side)[0].movedim(0, -1).contiguous().numpy()
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result | CllightError]:
+    """Results in order, computed by threads that stay at most ``ahead`` items in front of the reader."""
+
+    def attempt(item: Item) -> Result | CllightError:
+        try:
+            return work(item)
+        except CllightError as error:
+            return CllightError(str(error))  # without the traceback, which would keep the pixels alive
+
+    pending: deque[Future[Result | CllightError]] = deque()
+    pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+    try:
+        for item in items:
+            pending.append(pool.submit(attempt, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

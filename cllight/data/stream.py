@@ -22,7 +22,7 @@ from cllight.seeding import generator
 @dataclass(frozen=True)
 class Task:
     name: str
-    outputs: range  # the head's outputs for this task's classes
+    outputs: Sequence[int]  # the head's outputs for this task's classes
     train: Examples
     validation: Examples
     test: Examples
@@ -156,6 +156,7 @@ class TaskStream(LightningDataModule):
         require(fixed, "a frozen backbone sees each image once, so it cannot be used with permutations, crops or flips")
         for splits in (("train", "validation"), ("test",)):
             used = Examples.union([getattr(task, split) for task in self.tasks[: self.stop] for split in splits])
+            assert isinstance(used.inputs, Tensor)
             found = cached_features(backbone, used.inputs, used.rows.sort().values)
             features = found.new_zeros(len(used.inputs), found.shape[1]).index_copy_(0, used.rows.sort().values, found)
             self.tasks = [
@@ -163,16 +164,33 @@ class TaskStream(LightningDataModule):
                 for task in self.tasks
             ]
 
+    @property
+    def example(self) -> Tensor:
+        """One or two inputs, on the CPU."""
+        return self.tasks[0].train[:2].x.cpu()
+
+    @property
+    def planned_tasks(self) -> int:
+        """How many tasks a method with a fixed budget should share it between."""
+        return len(self.tasks)
+
+    def description(self) -> dict[str, Any]:
+        """What results.json says about the data."""
+        return {"data_fingerprint": self.fingerprint}
+
     def augmented(self, batch: Batch) -> Batch:
         if not self.crop_padding and not self.flip:
             return batch
         return batch._replace(x=crop_and_flip(batch.original, self.crop_padding, self.flip))
 
+    def epoch_positions(self, examples: Examples, random: torch.Generator) -> Tensor:
+        return torch.randperm(len(examples), generator=random)
+
     def train_dataloader(self) -> EpochOrder:
         method: Any = self.trainer and self.trainer.lightning_module
         examples, cursor = method.training_examples(), method.cursor
-        positions = torch.randperm(len(examples), generator=generator("order", cursor.seed, cursor.task, cursor.epoch))
-        return EpochOrder(positions.to(examples.rows.device), len(examples) if self.full_batch else self.batch_size)
+        positions = self.epoch_positions(examples, generator("order", cursor.seed, cursor.task, cursor.epoch))
+        return EpochOrder(positions.to(examples.rows.device), len(positions) if self.full_batch else self.batch_size)
 
     def state_dict(self) -> dict[str, Any]:
         return {"fingerprint": self.fingerprint}

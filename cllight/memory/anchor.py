@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from cllight.memory.base import Memory, TensorList
+from cllight.memory.base import Memory, WeightList
 
 
 class Anchor(Memory):
@@ -13,7 +13,7 @@ class Anchor(Memory):
 
     def __init__(self) -> None:
         super().__init__()
-        self.importance, self.centre = TensorList(), TensorList()
+        self.importance, self.centre = WeightList(), WeightList()
 
     def add(self, importance: Iterable[Tensor], weights: Sequence[Tensor], recentre: bool = False) -> None:
         """Add a term centred on ``weights``. With ``recentre`` the earlier terms move there too."""

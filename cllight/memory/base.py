@@ -1,6 +1,6 @@
 """Modules whose buffers may grow."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,9 @@ class Memory(nn.Module):
         super().__init__()
         for name, value in buffers.items():
             self.register_buffer(name, value)
+
+    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
+        """A learner's head has grown to ``outputs`` rows. Widen whatever has an entry for each."""
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         for key, value in state_dict.items():
@@ -46,6 +49,25 @@ class TensorList(Memory):
         self._buffers.clear()
         for tensor in tensors:
             self.append(tensor)
+
+
+class WeightList(TensorList):
+    """A tensor for each of the network's weights. New rows of the head get zeros."""
+
+    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
+        if len(self) == len(weights):
+            self.replace(
+                widened(each, len(weight)) if each.ndim else each for each, weight in zip(self, weights, strict=True)
+            )
+
+
+def widened(tensor: Tensor, size: int, dim: int = 0) -> Tensor:
+    """Padded with zeros to ``size`` along ``dim``."""
+    if tensor.shape[dim] == size:
+        return tensor
+    return torch.cat(
+        [tensor, tensor.new_zeros(*tensor.shape[:dim], size - tensor.shape[dim], *tensor.shape[dim + 1 :])], dim
+    )
 
 
 def appended(old: Tensor, new: Tensor) -> Tensor:

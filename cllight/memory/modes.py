@@ -1,5 +1,7 @@
 """The vulnerable directions of each task's probe outputs."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -21,6 +23,11 @@ class Modes(Memory):
         self.vectors = appended(*(F.pad(each, (0, widest - each.shape[2])) for each in (self.vectors, scaled)))
         self.membership = torch.block_diag(self.membership, vectors.new_ones(1, len(vectors)))
         self.spectra.append(spectrum)
+
+    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
+        """Modes that ignored the new outputs would let new classes take over. They are found again."""
+        self.vectors, self.membership = self.vectors.new_empty(0, 0, 0), self.membership.new_empty(0, 0)
+        self.spectra.replace([])
 
     def energy(self, drift: Tensor) -> Tensor:
         """Σ over tasks of (1/k) Σⱼ (uⱼᵀ drift)², for a drift of probes × outputs."""

@@ -1,9 +1,11 @@
 """Sums over examples from which a closed-form head follows."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from cllight.memory.base import Memory
+from cllight.memory.base import Memory, widened
 
 
 class Moments(Memory):
@@ -25,6 +27,9 @@ class Moments(Memory):
         }
         for name, shape in shapes.items():
             setattr(self, name, torch.zeros(shape, dtype=torch.float64))
+
+    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
+        self.by_class, self.weight = widened(self.by_class, outputs), widened(self.weight, outputs)
 
     def add(self, features: Tensor, labels: Tensor, weights: Tensor) -> None:
         features = features.double()

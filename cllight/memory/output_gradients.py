@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cllight.linalg import eigh_descending
-from cllight.memory.base import Memory, TensorList
+from cllight.memory.base import Memory, TensorList, widened
 from cllight.networks.layers import Layer
 from cllight.ntk.jacobian import Block
 
@@ -31,6 +31,12 @@ class OutputGradients(Memory):
         """For each layer, its block from each task."""
         pairs = list(zip(self.deltas, self.inputs, strict=True))
         return [[Block(layer, *pair) for pair in pairs[index :: len(layers)]] for index, layer in enumerate(layers)]
+
+    def fit_to(self, layers: Sequence[Layer]) -> None:
+        """Old logits do not depend on rows that the head has gained since."""
+        for index, (deltas, inputs) in enumerate(zip(self.deltas, self.inputs, strict=True)):
+            layer = layers[index % len(layers)]
+            self.deltas[index] = widened(deltas, len(layer.weight) * layer.width // inputs.shape[1], dim=2)
 
     def add(self, layers: Sequence[Layer], blocks: Sequence[Block]) -> None:
         """Add one gradient an example, scaled to unit length so that the cut-off below is fair to each."""

@@ -9,6 +9,8 @@ from torch import Tensor
 from cllight.data.examples import Batch, pick
 from cllight.memory.base import Memory, appended
 
+NEW_CLASS_MARGIN = 5.0
+
 
 class ExampleMemory(Memory):
     """Examples as they were before augmentation, and optionally the logits the network gave them."""
@@ -27,6 +29,12 @@ class ExampleMemory(Memory):
     def add(self, batch: Batch, logits: Tensor | None = None) -> None:
         for name, values in _columns(batch, logits).items():
             setattr(self, name, appended(getattr(self, name), values))
+
+    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
+        """A new class gets the lowest logit an old example has, as if it had been one of the wrong classes all along."""
+        if len(self.logits):
+            low = torch.minimum(self.logits.amin(1), self.logits.amax(1) - NEW_CLASS_MARGIN)
+            self.logits = torch.cat([self.logits, low[:, None].expand(-1, outputs - self.logits.shape[1])], dim=1)
 
     def draw(self, count: int) -> Tensor:
         """Up to ``count`` distinct random slots."""

@@ -27,13 +27,13 @@ class AGEM(Method):
         self.memory_size, self.reference_examples, self.memory = memory_size, reference_examples, ExampleMemory()
 
     def build(self) -> None:
-        tasks = len(self.stream.tasks)
+        tasks = self.stream.planned_tasks
         require(
             self.memory_size >= tasks, f"memory_size is {self.memory_size}, less than one for each of {tasks} tasks"
         )
 
     def on_task_end(self) -> None:
-        self.memory.add(self.task.train.sample_evenly(self.memory_size // len(self.stream.tasks))[:])
+        self.memory.add(self.task.train.sample_evenly(self.memory_size // self.stream.planned_tasks)[:])
 
     def stored_examples(self) -> int:
         return len(self.memory)

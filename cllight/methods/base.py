@@ -42,7 +42,7 @@ class Method(TaskSequence):
         weight_decay: float = 0.0,
         drift_penalty: float = 0.0,
         clip_norm: float | None = None,
-        cuda_graphs: bool = True,
+        cuda_graphs: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)

@@ -45,7 +45,7 @@ class CGP(Sampled):
 
     def build(self) -> None:
         super().build()
-        has_images = self.task.train.inputs.dtype == torch.uint8
+        has_images = self.stream.example.dtype == torch.uint8
         require(
             has_images or not self.contrast, "CGP's contrastive loss augments images, not features: --model.contrast 0"
         )

@@ -55,10 +55,10 @@ class ClosedForm(Method):
         held = train.places_in_class() % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
         weights = 1 / train.labels.bincount().double()
         for moments, chosen in ((self.fitting, ~held), (self.held_out, held)):
-            for batch in train.subset(chosen).batches(self.evaluation_batch_size(train)):
+            for batch in train.subset(chosen).batches(self.evaluation_batch_size):
                 moments.add(self._features(batch.x), batch.y, weights[batch.y])
         sample = train.subset(held if held.any() else ~held).sample_evenly(CALIBRATION_EXAMPLES)
-        features = torch.cat([self._features(batch.x) for batch in sample.batches(self.evaluation_batch_size(train))])
+        features = torch.cat([self._features(batch.x) for batch in sample.batches(self.evaluation_batch_size)])
         regularisation = self.choose(features, sample.labels)
         scale, _ = self.calibrate(self.solve(regularisation, self.fitting), features, sample.labels)
         head = scale * self.solve(regularisation, self.fitting, self.held_out)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from cllight.data.examples import Examples
+from cllight.data.folder_stream import FolderStream
+from cllight.errors import require
 from cllight.methods.base import Method
 
 
@@ -32,6 +34,12 @@ class Joint(Method):
         super().__init__(**kwargs)
         self.at_once = at_once
         self.register_buffer("tasks_learnt", torch.tensor(0))
+
+    def build(self) -> None:
+        require(
+            not isinstance(self.stream, FolderStream),
+            "joint training needs the old data, which a learner does not keep",
+        )
 
     def _horizon(self) -> int:
         if self.cursor.epoch or self.cursor.task_steps:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
@@ -12,6 +13,7 @@ from torchmetrics.classification import MulticlassAccuracy
 
 from cllight.data.examples import Batch, Examples
 from cllight.data.stream import TaskStream
+from cllight.memory.base import Memory
 from cllight.memory.statistics import TaskStatistics
 from cllight.networks import winograd
 from cllight.networks.backbone import Backbone
@@ -41,6 +43,7 @@ class Learner(LightningModule):
     mixes_tasks = False  # whether a training batch spans tasks, so that one set of statistics serves them all
 
     stream: TaskStream
+    body: nn.Module
     net: Classifier
     hidden: Tensor  # tasks × outputs: the outputs a task does not use
 
@@ -51,23 +54,23 @@ class Learner(LightningModule):
         batch_statistics: bool = False,
     ) -> None:
         super().__init__()
-        self._make_body: Callable[[], nn.Module] = lambda: MLP() if network is None else network
+        vars(self)["body"] = MLP() if network is None else network  # becomes a submodule inside ``net``
         self.objective, self.batch_statistics = objective, batch_statistics
         self.statistics = TaskStatistics()
         self.active_task = 0
         self.tape: Tape | None = None
-        self.taping = self.second_order = self.accelerated = False
+        self.outputs_added = self.taping = self.second_order = self.accelerated = False
 
     def build_network(self, stream: TaskStream) -> None:
-        self.stream, body = stream, self._make_body()
-        if isinstance(body, Backbone) and body.frozen:
-            stream.use_features(body)
-        example = stream.tasks[0].train[:2].x.cpu()
-        self.net = self.make_classifier(body, example)
+        self.stream = stream
+        if isinstance(self.body, Backbone) and self.body.frozen:
+            stream.use_features(self.body)
+        example = stream.example
+        self.net = self.make_classifier(self.body, example)
         self.has_task_heads = stream.scenario == "task"
         hidden = torch.full((len(stream.tasks), len(stream.classes)), self.has_task_heads)
         for row, task in zip(hidden, stream.tasks, strict=True):
-            row[task.outputs.start : task.outputs.stop] = False
+            row[list(task.outputs)] = False
         self.register_buffer("hidden", hidden, persistent=False)
         self.named_weights = trainable(self.net)
         self.weights = list(self.named_weights.values())
@@ -82,6 +85,19 @@ class Learner(LightningModule):
 
     def make_classifier(self, body: nn.Module, example: Tensor) -> Classifier:
         return Classifier(body, example, len(self.stream.classes), self.stream.mean, self.stream.std)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Where there are now more classes, their rows of the head keep their fresh values."""
+        state = checkpoint["state_dict"]
+        self.outputs_added = len(self.stream.classes) > len(state["net.head.weight"])
+        for name, fresh in self.net.head.named_parameters("net.head"):
+            state[name] = torch.cat([state[name], fresh.detach()[len(state[name]) :]])
+
+    def widen_memories(self) -> None:
+        if self.outputs_added:
+            for memory in self.modules():
+                if isinstance(memory, Memory):
+                    memory.add_outputs(len(self.stream.classes), self.weights)
 
     def each_layer(self, *per_layer: Iterable[Any]) -> Iterator[tuple[Layer, *tuple[Any, ...]]]:
         """Each shared layer with its entry of each list."""
@@ -139,13 +155,15 @@ class Learner(LightningModule):
         ):
             yield
 
-    def evaluation_batch_size(self, examples: Examples) -> int:
-        resized_inside = isinstance(self.net.body, Backbone) and examples.inputs.ndim > 2
-        return max(self.stream.batch_size, 0 if resized_inside else EVALUATION_VALUES // examples.inputs[0].numel())
+    @cached_property
+    def evaluation_batch_size(self) -> int:
+        one = self.stream.example[0]
+        enlarged_inside = isinstance(self.body, Backbone) and one.ndim > 1
+        return max(self.stream.batch_size, 0 if enlarged_inside else EVALUATION_VALUES // one.numel())
 
     def predictions(self, examples: Examples) -> Iterator[tuple[Batch, Tensor]]:
         by_own_batch = any(norm.training for norm in self.net.norms)
-        size = self.stream.batch_size if by_own_batch else self.evaluation_batch_size(examples)
+        size = self.stream.batch_size if by_own_batch else self.evaluation_batch_size
         return ((batch, self.logits(batch)) for batch in examples.batches(size))
 
     @torch.no_grad()

@@ -9,8 +9,9 @@ from torch.func import functional_call
 
 from cllight.data.examples import Batch
 from cllight.errors import require_non_negative, require_positive
-from cllight.memory.base import TensorList
+from cllight.memory.base import WeightList
 from cllight.methods.base import Method
+from cllight.methods.learner import HIDDEN_LOGIT
 
 
 def distillation(logits: Tensor, targets: Tensor, temperature: float) -> Tensor:
@@ -33,7 +34,7 @@ class LwF(Method):
         super().__init__(**kwargs)
         require_non_negative(strength=strength)
         require_positive(temperature=temperature)
-        self.strength, self.temperature, self.teacher = strength, temperature, TensorList()
+        self.strength, self.temperature, self.teacher = strength, temperature, WeightList()
 
     def on_task_end(self) -> None:
         self.teacher.replace(weight.clone() for weight in self.weights)
@@ -45,9 +46,15 @@ class LwF(Method):
         with torch.no_grad(), self.net.mode("batch"):
             targets = self.run(lambda x: functional_call(self.net, old_weights, (x,)), batch.x)
         logits = self(batch.x)
-        old = [task.outputs for task in self.stream.tasks[: self.cursor.task]]
-        heads = [slice(each.start, each.stop) for each in old] if self.has_task_heads else [slice(old[-1].stop)]
-        kept = torch.stack([distillation(logits[:, head], targets[:, head], self.temperature) for head in heads])
+        if self.has_task_heads:
+            pairs = [
+                [each.masked_fill(hidden, HIDDEN_LOGIT) for each in (logits, targets)]
+                for hidden in self.hidden[: self.cursor.task]
+            ]
+        else:
+            known = 1 + max(max(task.outputs) for task in self.stream.tasks[: self.cursor.task])
+            pairs = [[logits[:, :known], targets[:, :known]]]
+        kept = torch.stack([distillation(student, teacher, self.temperature) for student, teacher in pairs])
         return {
             "task": self.task_loss(self.restrict(logits, batch.task), batch.y),
             "distillation": self.strength * kept.sum(),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 
 from cllight.data.examples import Batch
@@ -29,8 +30,9 @@ class OGD(Projected):
 
     def build(self) -> None:
         super().build()
-        one = Batch(*(column.cpu() for column in self.task.train[:1]))
-        size = sum(block.deltas.nbytes + block.inputs.nbytes for block in self._blocks(one)) * len(self.stream.tasks)
+        x, zero = self.stream.example[:1], torch.zeros(1, dtype=torch.long)
+        one = Batch(x, zero, zero, x)
+        size = sum(block.deltas.nbytes + block.inputs.nbytes for block in self._blocks(one)) * self.stream.planned_tasks
         self.kept = min(self.examples, int(self.memory_megabytes * 2**20 / size))
         require(self.kept, f"OGD needs --model.memory_megabytes {size / 2**20 + 1:.0f} for one gradient of each task")
 
@@ -43,6 +45,9 @@ class OGD(Projected):
         if self.kept < self.examples:
             self.notify(f"OGD keeps {self.kept} gradients a task, not {self.examples}, to stay within memory_megabytes")
         self.memory.add(self.shared_layers, self._blocks(self.task.train.sample_evenly(self.kept)[:]))
+
+    def on_task_start(self) -> None:
+        self.memory.fit_to(self.shared_layers)
 
     def stored_examples(self) -> int:
         """An example's gradient holds its inputs to each linear layer, so it counts as that example."""

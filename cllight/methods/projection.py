@@ -112,6 +112,12 @@ class Projection(Sampled):
             self.rescalers[self.active_task] = self._rescaler(self.active_task)
         return [self.rescalers[self.active_task]]
 
+    def fold_in_trust_region(self, task: int) -> None:
+        """Overwrite the weights with ``task``'s W_eff, for a network that will only ever serve that task."""
+        rescaler = self._rescaler(task)
+        for layer in rescaler.regions:
+            torch._foreach_copy_(layer.parameters, rescaler.effective_weights(layer))
+
     def gradient(self, batch: Batch) -> Gradient:
         if not self.soft_directions:
             return super().gradient(batch)

@@ -18,6 +18,7 @@ from cllight.data.stream import Task, TaskStream
 from cllight.errors import DivergedError, require
 from cllight.memory.base import TensorList
 from cllight.methods.learner import Learner
+from cllight.networks.classifier import Statistics
 from cllight.runs import machine
 from cllight.runs.plots import Curves
 from cllight.seeding import reseed
@@ -40,6 +41,7 @@ class TaskSequence(Learner):
         diagnostics: Compare the forgetting that the NTK theory predicts with what happens.
     """
 
+    final_task = False  # set where nothing will be learnt afterwards, so that memories need no update
     too_high = "--model.lr"  # what to lower if training diverges
 
     def __init__(
@@ -131,14 +133,17 @@ class TaskSequence(Learner):
             return
         stream = getattr(self.trainer, "datamodule", None)
         assert isinstance(stream, TaskStream), "a method is fitted on a TaskStream"
-        held_out = self.schedule.kind != "plateau" or stream.validation
+        held_out = self.schedule.kind != "plateau" or len(stream.tasks[-1].validation)
         require(held_out, "the plateau schedule needs held-out data: set --data.validation, to 0.05 for example")
         machine.reset_peak_memory(self.trainer.strategy.root_device)
+        self.attach(stream)
+        # Lightning converts only after loading, which would round a float64 checkpoint.
+        self.trainer.precision_plugin.convert_module(self)
+
+    def attach(self, stream: TaskStream) -> None:
         reseed("weights", self.cursor.seed)
         self.build_network(stream)
         self.build()
-        # Lightning converts only after loading, which would round a float64 checkpoint.
-        self.trainer.precision_plugin.convert_module(self)
 
     def get_extra_state(self) -> Any:
         return {
@@ -159,6 +164,7 @@ class TaskSequence(Learner):
 
     def on_fit_start(self) -> None:
         self._prepared = False
+        self.widen_memories()
         self._pass_untrained_tasks()
 
     def on_train_epoch_start(self) -> None:
@@ -194,6 +200,7 @@ class TaskSequence(Learner):
     def _pass_untrained_tasks(self) -> None:
         while self.cursor.task < self.stream.stop and not self.cursor.epoch and not self.needs_training():
             self._start_task()
+            self.cursor.step += 1  # gives the task its own place in the logs
             self._end_task()
         self.trainer.should_stop |= self.cursor.task >= self.stream.stop
 
@@ -221,8 +228,9 @@ class TaskSequence(Learner):
                 torch._foreach_copy_(self.restorable(), list(self.best))
                 self.best.replace([])
             self._measure_statistics()
-            self._call("on_task_end")
-            self.on_task_end()
+            if not self.final_task:
+                self._call("on_task_end")
+                self.on_task_end()
             self._agree_across_ranks()
             cursor.boundary_seconds += self._lap()
             scores = self._scores()
@@ -262,18 +270,20 @@ class TaskSequence(Learner):
             if (images := self.remembered_images(task)) is not None:
                 self.statistics.measure(self.net, task, self, [images[:STATISTICS_EXAMPLES]])
 
-    def _scores(self) -> dict[str, list[float]]:
+    def _scores(self) -> dict[str, list[float | None]]:
         seen = list(enumerate(self.stream.tasks[: self.cursor.task + 1]))
         last = len(seen) == self.stream.stop
-        scores = {"accuracy": [self.evaluate(index, task.test)[1] for index, task in seen]}
+
+        def accuracies(split: str, first: int = 0, statistics: Statistics | None = None) -> list[float | None]:
+            sets = [(index, getattr(task, split)) for index, task in seen[first:]]
+            return [self.evaluate(index, each, statistics)[1] if len(each) else None for index, each in sets]
+
+        scores = {"accuracy": accuracies("test")}
         if self.batch_statistics and self.net.norms:
             # ACC and BWT need only the diagonal and the last row.
-            wanted = seen if last else seen[-1:]
-            scores["stored_statistics_accuracy"] = [
-                self.evaluate(index, task.test, "stored")[1] for index, task in wanted
-            ]
-        if last and self.stream.validation:
-            scores["validation_accuracy"] = [self.evaluate(index, task.validation)[1] for index, task in seen]
+            scores["stored_statistics_accuracy"] = accuracies("test", 0 if last else -1, "stored")
+        if last and all(len(task.validation) for _, task in seen):
+            scores["validation_accuracy"] = accuracies("validation")
         return scores
 
     def _agree_across_ranks(self) -> None:

@@ -22,13 +22,14 @@ class Pretrained(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, image_size: int | None, options: dict[str, Any]) -> None:
+    def __init__(self, name: str, image_size: int | None, options: dict[str, Any], download: bool = True) -> None:
         from timm.data import resolve_model_data_config
 
         super().__init__()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # for any weights that the published file leaves out
-            self.model = create_timm_model(name, **{"pretrained": True, **options}).requires_grad_(False).eval()
+            arguments = {"pretrained": True, **options} | ({} if download else {"pretrained": False})
+            self.model = create_timm_model(name, image_size=image_size, **arguments).requires_grad_(False).eval()
         config = resolve_model_data_config(self.model)
         self.size: int = image_size or options.get("img_size") or config["input_size"][-1]
         self.resized = int(self.size / config["crop_pct"])
@@ -85,25 +86,32 @@ class Backbone(nn.Module):
         )
         self.frozen = unfrozen_blocks == 0
         self.static_step = self.frozen
+        self.download = True  # off where saved weights will be loaded
 
     @property
     def pretrained(self) -> Pretrained:
         """A frozen model is no submodule, so checkpoints hold only its fingerprint."""
-        if not self.frozen:
-            return self.trained
-        if "_frozen_model" not in vars(self):
-            vars(self)["_frozen_model"] = _load(self.name, self.image_size, json.dumps(self.options))
-        return vars(self)["_frozen_model"]
+        if "_model" not in vars(self):
+            if self.frozen:
+                vars(self)["_model"] = _load(self.name, self.image_size, json.dumps(self.options))
+            else:
+                vars(self)["_model"] = Pretrained(self.name, self.image_size, self.options, self.download).train()
+        return vars(self)["_model"]
+
+    def restore(self, weights: dict[str, Tensor]) -> None:
+        """Take a frozen model's weights from a saved copy."""
+        model = vars(self)["_model"] = Pretrained(self.name, self.image_size, self.options, download=False)
+        model.load_state_dict(weights)
 
     def build(self, shape: tuple[int, ...]) -> None:
         if self.frozen:
             return
         from timm.models import group_parameters
 
-        self.trained = Pretrained(self.name, self.image_size, self.options).train()
+        self.trained = self.pretrained
         model: Any = self.trained.model
-        by_depth = group_parameters(model, model.group_matcher(coarse=False), output_values=True)
-        groups = [by_depth[depth] for depth in sorted(by_depth)]
+        by_depth = group_parameters(model, model.group_matcher(coarse=False))
+        groups = [[model.get_parameter(name) for name in by_depth[depth]] for depth in sorted(by_depth)]
         blocks = [index for index, group in enumerate(groups) if any(each.ndim > 1 for each in group)]
         require(self.unfrozen_blocks <= len(blocks), f"{self.name} has only {len(blocks)} blocks to unfreeze")
         for group in groups[blocks[-self.unfrozen_blocks] :]:

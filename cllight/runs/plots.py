@@ -1,6 +1,7 @@
 """Pictures of a run. Matplotlib is imported on first use, and never through pyplot."""
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -41,17 +42,17 @@ def new_figure(title: str, x_label: str, y_label: str = "") -> tuple["Figure", A
     return figure, figure.add_subplot(title=title, xlabel=x_label, ylabel=y_label)
 
 
-def draw_matrix(matrix: Sequence[Sequence[float]]) -> "Figure":
+def draw_matrix(matrix: Sequence[Sequence[float | None]]) -> "Figure":
     count = len(matrix)
     figure, axes = new_figure("Test accuracy (%)", "tested on task", "after learning task")
-    grid = np.array([[*row, *[np.nan] * (count - len(row))] for row in matrix])
+    grid = np.array([[*row, *[np.nan] * (count - len(row))] for row in matrix], dtype=float)
     image = axes.imshow(grid, vmin=0, vmax=100, extent=(0.5, count + 0.5, count + 0.5, 0.5), aspect="auto")
     axes.locator_params(integer=True, min_n_ticks=1)
     if count > 12:
         figure.colorbar(image)
         return figure
     for (row, column), value in np.ndenumerate(grid):
-        if column <= row:
+        if not np.isnan(value):
             colour = "black" if value > 55 else "white"
             axes.text(column + 1, row + 1, f"{value:.1f}", ha="center", va="center", color=colour, size=9)
     return figure
@@ -94,7 +95,9 @@ def use_log_scale(axis: Any) -> None:
 def save_figure(figure: "Figure", path: Path) -> bytes:
     """Write a PNG, and return its bytes."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a class name in a script that the font lacks
+        figure.savefig(buffer, format="png", metadata={"Software": None})
     with atomic_write(path) as stream:
         stream.write(buffer.getvalue())
     return buffer.getvalue()

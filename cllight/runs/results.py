@@ -12,10 +12,18 @@ from cllight.files import write_text
 FORMAT = 1
 
 
-def transfer(first_pass: Sequence[float], final: Sequence[float]) -> dict[str, float]:
-    """ACC, BWT and forgetting from each task's accuracy when it was learnt and at the end."""
-    bwt = fmean([last - first for first, last in zip(first_pass, final, strict=True)][:-1] or [0.0])
-    return {"acc": fmean(final), "bwt": bwt, "forgetting": 0.0 - bwt, "first_pass_acc": fmean(first_pass)}
+def transfer(first_pass: Sequence[float], final: Sequence[float | None]) -> dict[str, float | None]:
+    """ACC, BWT and forgetting from each task's accuracy when it was learnt and at the end. None where unknown."""
+    pairs = [(first, last) for first, last in zip(first_pass, final, strict=True) if last is not None]
+    if len(pairs) < len(final):
+        return {"acc": None, "bwt": None, "forgetting": None, "first_pass_acc": fmean(first_pass)}
+    bwt = fmean([last - first for first, last in pairs[:-1]] or [0.0])
+    return {
+        "acc": fmean(last for _, last in pairs),
+        "bwt": bwt,
+        "forgetting": 0.0 - bwt,
+        "first_pass_acc": fmean(first_pass),
+    }
 
 
 def summarise(history: Sequence[dict[str, Any]]) -> dict[str, Any]:

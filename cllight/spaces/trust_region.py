@@ -82,8 +82,11 @@ class Rescaler:
         return call._replace(x=moved[..., :-1], bias_input=moved[..., -1:])
 
     def _on_weights(self, layer: Layer, call: Call) -> Call:
+        weight, *bias = self.effective_weights(layer)
+        return call._replace(weight=weight, bias=bias[0] if bias else call.bias)
+
+    def effective_weights(self, layer: Layer) -> list[Tensor]:
         matrix = effective = layer.matrix()
         for basis, change in self.regions[layer]:
             effective = torch.addmm(effective, matrix @ basis @ change, basis.T)
-        weight, *bias = layer.split(effective)
-        return call._replace(weight=weight, bias=bias[0] if bias else call.bias)
+        return layer.split(effective)

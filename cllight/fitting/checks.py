@@ -4,7 +4,7 @@ import argparse
 import difflib
 import re
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 from cllight.errors import CllightError, require
 
@@ -28,14 +28,6 @@ REFUSED = {
     "barebones": (False, "use --trainer.logger false and --trainer.enable_progress_bar false"),
 }
 PRECISIONS = (None, 32, "32", "32-true", 64, "64", "64-true", "bf16-mixed")
-
-
-class OneLineParser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False)
-
-    def error(self, message: str) -> NoReturn:
-        raise CllightError(message)
 
 
 def check_trainer(settings: Any) -> None:

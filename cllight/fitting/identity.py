@@ -55,14 +55,14 @@ class Identity:
     chosen: dict[str, Any]  # those not at their default, so that a later version's new options change nothing
 
     @staticmethod
-    def of(config: dict[str, Any]) -> "Identity":
+    def of(config: dict[str, Any], stream: type = TaskStream) -> "Identity":
         trainer = {name: config["trainer"].get(name) for name in TRAINER_SETTINGS}
         trainer["precision"] = {"32": None, "32-true": None, "64": "64-true"}.get(
             str(trainer["precision"]), trainer["precision"]
         )
         entries = [
             *_flatten("", object, {"seed_everything": config["seed_everything"], "model": config["model"]}),
-            *_flatten("data.", TaskStream, config["data"]),
+            *_flatten("data.", stream, config["data"]),
             *_flatten("trainer.", Trainer, trainer),
         ]
         entries = [entry for entry in entries if entry[0] not in FREE]

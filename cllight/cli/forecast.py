@@ -1,0 +1,40 @@
+"""``cllight forecast``."""
+
+import json
+import sys
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from cllight.cli.parser import OneLineParser, add_learner_arguments, print_scores
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = OneLineParser("cllight forecast", "Say what learning FOLDER would cost each old task. RUN is not changed.")
+    add_learner_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="where the PNG goes (default: under logs/forecasts/)")
+    chosen, options = parser.parse_known_args(arguments)
+    from cllight.learning.forecast import draw_forecast, forecast
+    from cllight.runs.plots import save_figure
+
+    found = forecast(chosen.run, chosen.folder, *options, skip_problems=chosen.skip_problems)
+    if chosen.json:
+        print(json.dumps(asdict(found), indent=1))
+    else:
+        print_scores(
+            ("task", "now", "after"), [(task.name, task.accuracy_now, task.accuracy_after) for task in found.tasks]
+        )
+        risks = found.classes_at_risk[:10]
+        if risks:
+            print()
+            rows = [
+                (f"{risk.name} (taken for {risk.mistaken_for})", risk.accuracy_now, risk.accuracy_after)
+                for risk in risks
+            ]
+            print_scores(("class at risk", "now", "after"), rows)
+        print("\n" + textwrap.fill(found.basis, 100))
+    plot = chosen.plot or Path("logs/forecasts", f"{chosen.run.resolve().name}-{chosen.folder.resolve().name}.png")
+    save_figure(draw_forecast(found), plot)
+    print(f"plot saved in {plot}", file=sys.stderr)

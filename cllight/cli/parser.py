@@ -1,0 +1,34 @@
+"""What the commands share: a parser whose errors are one line, and a table of scores."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from cllight.errors import CllightError
+
+
+class OneLineParser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise CllightError(message)
+
+
+def add_learner_arguments(parser: OneLineParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="the learner's folder")
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="a folder for each class, or a CSV file of path,label"
+    )
+    parser.add_argument("--skip-problems", action="store_true", help="leave out damaged and contradictory images")
+
+
+def print_scores(headings: Sequence[str], rows: Sequence[tuple[str, float | None, float | None]]) -> None:
+    lines = [
+        headings,
+        *((name, *("-" if each is None else f"{each:.1f}%" for each in scores)) for name, *scores in rows),
+    ]
+    width = max(len(line[0]) for line in lines)
+    for name, first, second in lines:
+        print(f"{name:<{width}}  {first:>6}  {second:>6}")

@@ -1,0 +1,14 @@
+"""``cllight undo``."""
+
+from collections.abc import Sequence
+
+from cllight.cli.parser import OneLineParser
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = OneLineParser("cllight undo", "Forget the last task learnt.")
+    parser.add_argument("run", metavar="RUN", help="the learner's folder")
+    chosen = parser.parse_args(arguments)
+    from cllight.learning.learn import undo
+
+    print(f"forgot {undo(chosen.run)}")

@@ -1,0 +1,200 @@
+"""A learner's DataModule: what it remembers of its old tasks, and one new folder."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from cllight.data.examples import Examples
+from cllight.data.feature_cache import FeatureCache
+from cllight.data.intake import take_in
+from cllight.data.listing import class_name, require_class_count
+from cllight.data.stream import Task, TaskStream
+from cllight.errors import require, require_positive
+from cllight.networks.backbone import Backbone
+
+HELD_OUT_SHARE, SMALLEST_CLASS_TO_SPLIT = 0.15, 4
+PLANNED_TASKS = 10
+
+
+class FolderStream(TaskStream):
+    """A user's own images, one folder for each task.
+
+    Args:
+        scenario: ``class``: one head over all classes. ``task``: a prediction names its task.
+        image_size: The side that images are scaled to. A pretrained backbone uses its own.
+        held_out: The most images of a class that are set aside to score a task.
+        keep_held_out: Keep them in the learner, so that later calls can score this task again.
+        validation: The share held out for the plateau schedule, where the folder has no ``val/``.
+        batch_size: Images a step.
+        mean: Subtracted from pixels in [0, 1]; one value, or one for each channel.
+        std: Divides them afterwards.
+        crop_padding: Shift training images by up to this many pixels.
+        flip: Mirror training images half the time.
+    """
+
+    def __init__(
+        self,
+        scenario: Literal["class", "task"] = "class",
+        image_size: int = 64,
+        held_out: int = 50,
+        keep_held_out: bool = True,
+        validation: float = 0.0,
+        batch_size: int = 32,
+        mean: Sequence[float] = (0.5,),
+        std: Sequence[float] = (0.25,),
+        crop_padding: int = 0,
+        flip: bool = False,
+    ) -> None:
+        super().__init__(
+            "own", scenario=scenario, validation=validation, batch_size=batch_size, mean=mean, std=std,
+            crop_padding=crop_padding, flip=flip,
+        )  # fmt: skip
+        require_positive(image_size=image_size, held_out=held_out)
+        require({len(mean), len(std)} <= {1, 3}, "data.mean and data.std need one value or three")
+        self.side, self.held_out, self.keep_held_out = image_size, held_out, keep_held_out
+        self.classes: list[str] = []
+        self.keys = self.key_labels = torch.empty(0, dtype=torch.long)  # of every image seen, to recognise it again
+        self.notes: list[str] = []
+
+    def restore(self, state: dict[str, Any], device: torch.device) -> None:
+        self.classes, self.side, self._example = list(state["classes"]), state["side"], state["example"]
+        self.keys, self.key_labels = state["keys"], state["key_labels"]
+        for index, task in enumerate(state["tasks"]):
+            labels = task["labels"].to(device)
+            rows = torch.arange(len(labels), device=device)
+            held = Examples(task["inputs"].to(device), rows, labels, torch.full_like(rows, index))
+            self.tasks.append(Task(task["name"], task["outputs"], held.subset(slice(0)), held.subset(slice(0)), held))
+        self.stop = len(self.tasks)
+
+    def add_folder(
+        self, source: Path, name: str | None, cache: FeatureCache | None, device: torch.device, skip: bool
+    ) -> bool:
+        """Make the folder the next task. False if it holds no training image that is new."""
+        learnt = dict(zip(self.keys.tolist(), (self.classes[label] for label in self.key_labels.tolist()), strict=True))
+        intake = take_in(source, self.side, cache, device, learnt, skip)
+        names = sorted({entry.label for entry in intake.entries if entry.split == "train"})
+        self.notes = intake.notes
+        if not names:
+            return False
+        self.classes += [label for label in names if label not in self.classes]
+        require_class_count(len(self.classes), source)
+        self._note_near_names()
+        output_of = {label: self.classes.index(label) for label in names}
+        labels = torch.tensor([output_of.get(entry.label, -1) for entry in intake.entries], device=device)
+        rows = torch.arange(len(labels), device=device)
+        everything = Examples(intake.inputs, rows, labels, torch.full_like(rows, len(self.tasks)))
+        if (labels < 0).any():
+            self.notes.append(f"left out {int((labels < 0).sum())} test images of classes with no new training image")
+        train, validation, test = (
+            everything.subset(
+                (labels >= 0) & torch.tensor([entry.split == split for entry in intake.entries], device=device)
+            )
+            for split in ("train", "val", "test")
+        )
+        self.tasks.append(
+            Task(self._task_name(source, name), sorted(output_of.values()), *self._divide(train, validation, test))
+        )
+        self.keys = torch.cat([self.keys, torch.tensor(intake.keys)[labels.cpu() >= 0]])
+        self.key_labels = torch.cat([self.key_labels, labels[labels >= 0].cpu()])
+        self.stop, self._example = len(self.tasks), torch.zeros_like(train[:1].x.cpu()).repeat_interleave(2, dim=0)
+        return True
+
+    def _divide(self, train: Examples, validation: Examples, test: Examples) -> tuple[Examples, Examples, Examples]:
+        test = test if len(test) else validation
+        if len(test) > len(test.first_of_each_class(self.held_out)):
+            self.notes.append(
+                f"scoring on the first {self.held_out} test images of each class; --data.held_out sets that"
+            )
+        test = test.first_of_each_class(self.held_out)
+        unscored = ~torch.isin(train.labels, test.labels)
+        train, more = _set_aside(train, HELD_OUT_SHARE * unscored, self.held_out)
+        test = Examples.union([test, more])
+        if self.validation and not len(validation):
+            train, validation = _set_aside(
+                train, torch.full_like(train.labels, self.validation, dtype=torch.float), len(train)
+            )
+
+        if not len(test):
+            self.notes.append(
+                "the classes are too small to hold images out, so this task is scored on its training images"
+            )
+        return train, validation, test if len(test) else train
+
+    def _task_name(self, source: Path, wanted: str | None) -> str:
+        taken = {task.name for task in self.tasks}
+        require(not wanted or class_name(wanted) not in taken, f"this learner already has a task named {wanted}")
+        name = class_name(wanted or (source.resolve().name if source.is_dir() else source.stem))
+        return next(
+            each for each in (name, *(f"{name} ({count + 2})" for count in range(len(taken)))) if each not in taken
+        )
+
+    def _note_near_names(self) -> None:
+        first: dict[str, str] = {}
+        for name in self.classes:
+            if first.setdefault(name.casefold(), name) != name:
+                self.notes.append(f"{first[name.casefold()]} and {name} differ only in case, and are two classes")
+
+    def setup(self, stage: str | None = None) -> None:
+        """``restore`` and ``add_folder`` have done it."""
+
+    def use_features(self, backbone: Backbone) -> None:
+        require(
+            not self.crop_padding and not self.flip,
+            "a frozen backbone sees each image once, so it cannot be cropped or flipped",
+        )
+
+    @property
+    def example(self) -> Tensor:
+        return self._example
+
+    @property
+    def planned_tasks(self) -> int:
+        return PLANNED_TASKS
+
+    def epoch_positions(self, examples: Examples, random: torch.Generator) -> Tensor:
+        """Every class equally often, so that a rare one is not drowned."""
+        labels = examples.labels.cpu()
+        members = labels.argsort(stable=True).split(labels.unique(return_counts=True)[1].tolist())
+        each = -(-len(labels) // len(members))
+        drawn = torch.cat(
+            [own[torch.randperm(len(own), generator=random)][torch.arange(each) % len(own)] for own in members]
+        )
+        return drawn[torch.randperm(len(drawn), generator=random)]
+
+    def description(self) -> dict[str, Any]:
+        content = self.keys.numpy().tobytes() + self.key_labels.numpy().tobytes() + repr(self.classes).encode()
+        held = sum(len(task.test) for task in self.tasks) * self.keep_held_out
+        return {
+            "data_fingerprint": hashlib.sha256(content).hexdigest()[:16],
+            "classes": self.classes,
+            "held_out_examples": held,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        kept = [task.test[: None if self.keep_held_out else 0] for task in self.tasks]
+        return {
+            "classes": self.classes,
+            "side": self.side,
+            "example": self._example,
+            "keys": self.keys,
+            "key_labels": self.key_labels,
+            "tasks": [
+                {"name": task.name, "outputs": list(task.outputs), "inputs": batch.x, "labels": batch.y.clone()}
+                for task, batch in zip(self.tasks, kept, strict=True)
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """``restore`` has done it, before the new folder was read."""
+
+
+def _set_aside(examples: Examples, shares: Tensor, most: int) -> tuple[Examples, Examples]:
+    """The rest, and each class's share: at least one image, unless the class is tiny."""
+    sizes = examples.labels.bincount()[examples.labels]
+    counts = (shares * sizes).round().clamp(1, most) * ((sizes >= SMALLEST_CLASS_TO_SPLIT) & (shares > 0))
+    aside = examples.places_in_class() < counts
+    return examples.subset(~aside), examples.subset(aside)

@@ -1,0 +1,1 @@
+"""The one training path: options in, a run folder out."""

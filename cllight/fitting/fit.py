@@ -1,0 +1,171 @@
+"""LightningCLI, with a run folder around it."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from cllight import methods
+from cllight.callbacks.checkpoints import SaveRun
+from cllight.callbacks.progress import TaskProgress
+from cllight.callbacks.reports import Reports
+from cllight.data.stream import TaskStream
+from cllight.errors import CllightError, require
+from cllight.files import find_config
+from cllight.fitting import process
+from cllight.fitting.checks import check_trainer, one_line
+from cllight.fitting.identity import Identity, known_options
+from cllight.runs.checkpoint import AtomicCheckpointIO
+from cllight.runs.events import RunLogger
+from cllight.runs.folder import RunFolder
+
+TRAINER_DEFAULTS = {
+    "max_epochs": -1,
+    "reload_dataloaders_every_n_epochs": 1,
+    "use_distributed_sampler": False,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 1,
+    "devices": 1,
+    "enable_model_summary": False,
+}
+
+
+class Fit(LightningCLI):
+    """Parses the arguments and builds everything; ``run`` then trains."""
+
+    command, stream_class, default_method = "fit", TaskStream, "cllight.methods.Finetune"
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        process.tune()
+        process.quieten()
+        try:
+            super().__init__(
+                methods.Method,
+                self.stream_class,
+                subclass_mode_model=True,
+                save_config_callback=None,
+                trainer_defaults=TRAINER_DEFAULTS,
+                seed_everything_default=0,
+                parser_kwargs={
+                    "prog": f"cllight {self.command}",
+                    "description": "Learn a sequence of tasks.",
+                    "exit_on_error": False,
+                },
+                args=_with_packaged_configs(arguments),
+                run=False,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+        except argparse.ArgumentError as error:
+            raise one_line(error, known_options(methods.Method, self.stream_class, Trainer)) from error
+        except (MisconfigurationException, ValueError) as error:
+            raise CllightError(str(error)) from error
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.set_defaults({"model": {"class_path": self.default_method}})
+
+    def before_instantiate_classes(self) -> None:
+        check_trainer(self.config["trainer"])
+
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity.of(yaml.safe_load(self.dump()), self.stream_class)
+
+    @cached_property
+    def folder(self) -> RunFolder:
+        return RunFolder(Path(self.config["trainer"]["default_root_dir"] or self.default_folder()))
+
+    def default_folder(self) -> Path:
+        return Path("logs", self.identity.folder_name())
+
+    def dump(self) -> str:
+        return self.parser.dump(self.config, skip_unset=False, skip_validation=True)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        """Add what a run needs. A user's list of callbacks or plugins would replace a default one."""
+        settings = self.config_init["trainer"]
+        callbacks: list[Callback] = _as_list(settings["callbacks"])
+        self.saves_checkpoints = settings["enable_checkpointing"] is not False and not settings["fast_dev_run"]
+        if settings["enable_progress_bar"] is not False and not any(
+            isinstance(each, ProgressBar) for each in callbacks
+        ):
+            callbacks.append(TaskProgress())
+        if not settings["fast_dev_run"]:
+            callbacks += [
+                SaveRun(self.folder, self.dump(), self.saves_checkpoints),
+                Reports(self.folder, self.identity.settings),
+            ]
+        logger = settings["logger"]
+        if logger is None or logger is True:
+            logger = RunLogger(self.folder.path)
+        accelerator = settings["accelerator"]
+        if accelerator == "auto" and not torch.cuda.is_available():
+            accelerator = "cpu"  # Apple's GPUs lack the float64 that bases are found in
+        return super().instantiate_trainer(
+            accelerator=accelerator,
+            callbacks=callbacks,
+            logger=logger,
+            plugins=[*_as_list(settings["plugins"]), AtomicCheckpointIO()],
+            enable_checkpointing=any(isinstance(each, ModelCheckpoint) for each in callbacks),
+            default_root_dir=self.folder.path,
+        )
+
+    def run(self) -> methods.Method:
+        """Train, or continue the run in the folder."""
+        if self.config["trainer"]["fast_dev_run"]:
+            self.trainer.fit(self.model, datamodule=self.datamodule)
+            return self.model
+        with self.folder.locked() if self.trainer.is_global_zero else nullcontext():
+            self.train()
+        return self.model
+
+    def train(self) -> None:
+        """The caller holds the folder's lock."""
+        resuming = self.folder.checkpoint.exists()
+        if resuming or self.folder.results.exists() or self.folder.config.exists():
+            self.require_same_configuration()
+        checkpoint = self.folder.checkpoint if resuming else None
+        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=checkpoint, weights_only=True)
+
+    def require_same_configuration(self) -> None:
+        advice = "choose another --trainer.default_root_dir"
+        try:
+            before = Identity.of(yaml.safe_load(self.folder.config.read_bytes()))
+        except (OSError, ImportError, AttributeError, KeyError, TypeError, yaml.YAMLError) as error:
+            raise CllightError(
+                f"{self.folder.config} is not the configuration of a run ({error!r}): {advice}"
+            ) from error
+        # A run that saved nothing, perhaps because it diverged at once, has nothing to lose.
+        changes = (
+            self.identity.changes_from(before)
+            if self.folder.checkpoint.exists() or self.folder.results.exists()
+            else []
+        )
+        require(
+            not changes,
+            f"{self.folder.path} holds a different run ({'; '.join(changes[:3])}): {advice}, or delete that folder",
+        )
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list) else [value]
+
+
+def _with_packaged_configs(arguments: Sequence[str]) -> list[str]:
+    words = [word for argument in arguments for word in re.split("(?<=^--config)=", argument)]
+    for index, word in enumerate(words[:-1]):
+        if word in ("-c", "--config") and not words[index + 1].startswith("{"):
+            path = find_config(words[index + 1])
+            require(path.is_file(), f"no configuration file {words[index + 1]}")
+            words[index + 1] = str(path)
+    return words

@@ -1,0 +1,1 @@
+"""A learner that lasts: teach it a folder at a time, ask it, and take it elsewhere."""

@@ -1,0 +1,141 @@
+"""What learning a folder would cost each old task."""
+
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from cllight.data.examples import Examples
+from cllight.errors import require
+from cllight.learning.learner_fit import LearnerFit
+from cllight.learning.scores import ScoreBefore, accuracy, answers
+from cllight.learning.store import LearnerFolder
+from cllight.methods.closed_form import ClosedForm
+from cllight.runs.plots import new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+REHEARSED_SHARE = 0.25  # of a trainable network's steps
+
+
+@dataclass(frozen=True)
+class TaskForecast:
+    name: str
+    accuracy_now: float
+    accuracy_after: float
+    held_out: int
+
+
+@dataclass(frozen=True)
+class ClassRisk:
+    name: str
+    accuracy_now: float
+    accuracy_after: float
+    held_out: int
+    mistaken_for: str
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Accuracies are in percent, on the learner's held-out sets."""
+
+    tasks: list[TaskForecast]
+    classes_at_risk: list[ClassRisk]  # the largest fall first
+    exact: bool
+    basis: str  # what was assumed, and how far to trust it
+    notes: list[str]
+
+
+def forecast(run: str | Path, folder: str | Path, *options: str, skip_problems: bool = False) -> Forecast:
+    """Rehearse ``learn`` on a throwaway copy of the learner in ``run``: whole where that is cheap, else in short."""
+    learner = LearnerFolder(Path(run))
+    with tempfile.TemporaryDirectory() as scratch:
+        quiet = [
+            "--trainer.enable_checkpointing=false",
+            "--trainer.logger=false",
+            "--trainer.enable_progress_bar=false",
+        ]
+        fit = LearnerFit(learner, learner.load(), [*map(str, options), *quiet], Path(scratch))
+        method, stream, old = fit.model, fit.datamodule, list(fit.datamodule.tasks)
+        require(
+            any(len(task.test) for task in old), f"{run} keeps no held-out set, so there is nothing to forecast with"
+        )
+        before = ScoreBefore(len(stream.classes))
+        is_new = fit.read(Path(folder), None, skip_problems)
+        exact = not is_new or fit.frozen is not None or isinstance(method, ClosedForm)
+        if is_new:
+            method.final_task = not isinstance(method, ClosedForm)
+            if not exact:
+                _shorten(fit)
+            fit.trainer.callbacks.append(before)  # type: ignore[attr-defined]
+            fit.trainer.fit(method, datamodule=stream, ckpt_path=learner.checkpoint, weights_only=True)
+            now, after = before.answers, answers(method.to(fit.device), len(stream.classes))
+        else:
+            now = after = answers(fit.restored, len(stream.classes))
+    scored = [
+        (task, one, two) for task, one, two in zip(old, now, after, strict=False) if one is not None and two is not None
+    ]
+    tasks = [
+        TaskForecast(
+            task.name, accuracy(one, task.test.labels) or 0.0, accuracy(two, task.test.labels) or 0.0, len(one)
+        )
+        for task, one, two in scored
+    ]
+    labels = Examples.union([task.test for task, *_ in scored]).labels
+    risks = _risks(
+        stream.classes, labels, torch.cat([one for _, one, _ in scored]), torch.cat([two for *_, two in scored])
+    )
+    return Forecast(tasks, risks, exact, _basis(exact, min(task.held_out for task in tasks)), stream.notes)
+
+
+def _shorten(fit: LearnerFit) -> None:
+    """Fewer epochs and, where that is not enough, part of one."""
+    schedule = fit.model.schedule
+    epochs = max(1, int(schedule.epochs * REHEARSED_SHARE))
+    batches = -(-len(fit.datamodule.tasks[-1].train) // fit.datamodule.batch_size)
+    fit.model.schedule = replace(schedule, epochs=epochs)
+    fit.trainer.limit_train_batches = max(1, round(batches * min(1.0, schedule.epochs * REHEARSED_SHARE / epochs)))
+
+
+def _risks(classes: list[str], labels: Tensor, now: Tensor, after: Tensor) -> list[ClassRisk]:
+    risks = []
+    for label in labels.unique().tolist():
+        own = labels == label
+        first, second = (accuracy(each[own], labels[own]) or 0.0 for each in (now, after))
+        if second < first:
+            ((rival, _),) = Counter(after[own & (after != label)].tolist()).most_common(1)
+            risks.append(ClassRisk(classes[label], first, second, int(own.sum()), classes[rival]))
+    return sorted(risks, key=lambda risk: risk.accuracy_after - risk.accuracy_now)
+
+
+def _basis(exact: bool, fewest: int) -> str:
+    how = (
+        "This is the whole update, made on a throwaway copy: learn with the same options gives these figures."
+        if exact
+        else f"This trains a throwaway copy for {REHEARSED_SHARE:.0%} of the steps, and assumes that most forgetting comes "
+        "early. Expect learn to differ by several points."
+    )
+    noise = 196 * 0.5 / fewest**0.5
+    return f"{how} The smallest held-out set has {fewest} images, so accuracy on new images may differ by up to {noise:.0f} points."
+
+
+def draw_forecast(found: Forecast) -> "Figure":
+    figure, axes = new_figure("Old tasks, and the classes most at risk", "held-out accuracy (%)")
+    rows: list[TaskForecast | ClassRisk] = [*found.tasks[-20:], *found.classes_at_risk[:8]]
+    labels = [("task " if isinstance(row, TaskForecast) else "") + row.name[:28] for row in rows]
+    for offset, when in ((-0.2, "now"), (0.2, "after")):
+        axes.barh(
+            [place + offset for place in range(len(rows))],
+            [getattr(row, f"accuracy_{when}") for row in rows],
+            0.4,
+            label=when,
+        )
+    axes.set(yticks=range(len(rows)), yticklabels=labels, xlim=(0, 100), ylim=(len(rows) - 0.4, -0.6))
+    figure.legend(loc="lower right", ncols=2, fontsize=8)
+    figure.subplots_adjust(left=0.36)
+    return figure

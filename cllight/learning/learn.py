@@ -1,0 +1,85 @@
+"""Teach a learner one more folder, or take the last one back."""
+
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from cllight.errors import CllightError, require
+from cllight.files import write_text
+from cllight.learning.learner_fit import LearnerFit
+from cllight.learning.scores import ScoreBefore
+from cllight.learning.store import LearnerFolder, history_of
+from cllight.runs.checkpoint import AtomicCheckpointIO
+from cllight.runs.results import read_results
+
+
+@dataclass(frozen=True)
+class TaskScore:
+    """Held-out accuracy in percent. None where it cannot be known."""
+
+    name: str
+    before: float | None
+    after: float | None
+
+
+def learn(
+    run: str | Path, folder: str | Path, *options: str, name: str | None = None, skip_problems: bool = False
+) -> list[TaskScore]:
+    """Teach the learner in ``run`` the images in ``folder``, making it if need be. ``options`` are those of ``fit``."""
+    learner = LearnerFolder(Path(run))
+    with learner.locked():
+        if not learner.checkpoint.exists():
+            learner.require_vacant()
+        saved = learner.load() if learner.checkpoint.exists() else None
+        history = history_of(saved) if saved else []
+        if saved and _tasks_published(learner) != len(history):
+            learner.publish(saved)  # a kill came between the checkpoint and its results
+        fit = LearnerFit(learner, saved, [*map(str, options)], learner.workshop)
+        require(fit.saves_checkpoints, "a learner has to save its checkpoint")
+        known_classes = len(fit.datamodule.classes)
+        if not fit.read(Path(folder), name, skip_problems):
+            for note in (*fit.datamodule.notes, f"{folder} holds no new training image, so nothing has changed"):
+                logging.getLogger("cllight").warning(note)
+            last = history[-1]["accuracy"] if history else []
+            return [TaskScore(record["name"], score, score) for record, score in zip(history, last, strict=True)]
+        _train(fit, known_classes)
+        if fit.frozen and not saved:
+            AtomicCheckpointIO().save_checkpoint({"weights": fit.frozen.pretrained.state_dict()}, learner.backbone)
+        learner.commit(fit.folder, len(history) + 1)
+    record = fit.model.history[-1]
+    scores = zip(fit.datamodule.tasks, record["measurements"]["accuracy_before"], record["accuracy"], strict=True)
+    return [TaskScore(task.name, before, after) for task, before, after in scores]
+
+
+def _train(fit: LearnerFit, known_classes: int) -> None:
+    """In the workshop, which a killed call with the same images and options left ready to resume."""
+    job, marker = fit.dump() + repr((fit.datamodule.description(), fit.datamodule.tasks[-1].name)), fit.workshop / "job"
+    if not marker.exists() or marker.read_bytes() != job.encode():
+        shutil.rmtree(fit.workshop, ignore_errors=True)
+        write_text(marker, job)
+    start = next((path for path in (fit.folder.checkpoint, fit.learner.checkpoint) if path.exists()), None)
+    fit.trainer.callbacks.append(ScoreBefore(known_classes))  # type: ignore[attr-defined]
+    try:
+        fit.trainer.fit(fit.model, datamodule=fit.datamodule, ckpt_path=start, weights_only=True)
+    except CllightError:
+        shutil.rmtree(fit.workshop)
+        raise
+    require(
+        len(fit.model.history) == len(fit.datamodule.tasks), "training stopped early; the same command continues it"
+    )
+
+
+def _tasks_published(learner: LearnerFolder) -> int:
+    try:
+        return len(read_results(learner.results)["matrix"])
+    except CllightError:
+        return 0
+
+
+def undo(run: str | Path) -> str:
+    """Forget the last task learnt, and return its name."""
+    learner = LearnerFolder(Path(run))
+    require(learner.checkpoint.exists(), f"{run} holds no learner")
+    with learner.locked():
+        return learner.undo()

@@ -1,0 +1,109 @@
+"""``Fit`` for a learner: its saved options and state, with any new options on top."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from cllight.data.feature_cache import FeatureCache
+from cllight.data.folder_stream import FolderStream
+from cllight.errors import require
+from cllight.fitting.fit import Fit
+from cllight.fitting.identity import Identity
+from cllight.learning.store import STREAM_KEY, Checkpoint, LearnerFolder
+from cllight.methods import Method
+from cllight.networks import Backbone, Timm
+from cllight.runs.checkpoint import load_checkpoint
+
+# What may differ from one task to the next. Anything else would change the meaning of the saved state.
+PER_TASK = {
+    *(
+        f"model.{name}"
+        for name in ("epochs", "lr", "schedule", "patience", "lr_divisor", "min_lr", "optimizer", "momentum")
+    ),
+    *(f"model.{name}" for name in ("weight_decay", "clip_norm", "drift_penalty", "strength", "mu", "alpha", "beta")),
+    *(f"model.{name}" for name in ("soft_weight", "temperature", "regularisation", "threshold", "threshold_growth")),
+    *(f"data.{name}" for name in ("held_out", "keep_held_out", "validation", "batch_size", "crop_padding", "flip")),
+}
+
+
+class LearnerFit(Fit):
+    command, stream_class, default_method = "learn", FolderStream, "cllight.methods.Ridge"
+    datamodule: FolderStream
+    model: Method
+
+    def __init__(
+        self, learner: LearnerFolder, saved: Checkpoint | None, options: Sequence[str], workshop: Path
+    ) -> None:
+        self.learner, self.saved, self.workshop = learner, saved, workshop
+        base = "configs/learner.yaml"
+        if saved:
+            base = yaml.safe_dump(yaml.safe_load(saved["config"]), default_flow_style=True, width=10**6).strip()
+        super().__init__(["-c", base, *options])
+        trainer = self.config["trainer"]
+        require(not trainer["default_root_dir"], "a learner lives in RUN, so --trainer.default_root_dir cannot be set")
+        require(self.trainer.world_size == 1, "a learner trains on one device")
+        require(
+            not self.model.diagnostics and not self.model.batch_statistics,
+            "diagnostics and batch_statistics are for benchmarks",
+        )
+        self.device, body = self.trainer.strategy.root_device, self.model.body
+        self.frozen = body if isinstance(body, Backbone) and body.frozen else None
+        if saved:
+            changes = self.identity.changes_from(Identity.of(yaml.safe_load(saved["config"]), FolderStream))
+            fixed = [change for change in changes if change.partition(" ")[0] not in PER_TASK]
+            require(not fixed, f"a learner keeps the method and network it began with, but {'; '.join(fixed[:3])}")
+            self.datamodule.restore(saved[STREAM_KEY], self.device)
+            if isinstance(body, Backbone | Timm):
+                body.download = False
+            if self.frozen:
+                require(learner.backbone.exists(), f"{learner.backbone} is missing; copy the learner's whole folder")
+                self.frozen.restore(load_checkpoint(learner.backbone)["weights"])
+
+    def default_folder(self) -> Path:
+        return self.workshop
+
+    def dump(self) -> str:
+        return yaml.safe_dump(_portable(yaml.safe_load(super().dump())), sort_keys=False, allow_unicode=True)
+
+    def read(self, source: Path, name: str | None, skip_problems: bool) -> bool:
+        """Make ``source`` the next task. False if it holds nothing new."""
+        stream, body = self.datamodule, self.model.body
+        if isinstance(body, Backbone) and not self.saved:
+            stream.side = body.pretrained.resized
+        cache = FeatureCache(self.frozen.pretrained) if self.frozen else None
+        return stream.add_folder(source, name, cache, self.device, skip_problems)
+
+    @cached_property
+    def restored(self) -> Method:
+        """The saved method, ready to predict."""
+        assert self.saved
+        self.model.attach(self.datamodule)
+        self.trainer.precision_plugin.convert_module(self.model)
+        self.model.load_state_dict(self.saved["state_dict"])
+        return self.model.to(self.device).requires_grad_(False)
+
+    def task_index(self, name: str | None) -> int | None:
+        """None stands for all classes at once."""
+        names = [task.name for task in self.datamodule.tasks]
+        require(name is None or name in names, f"there is no task {name}; the tasks are {', '.join(names)}")
+        needed = self.datamodule.scenario == "task" and len(names) > 1
+        require(
+            name is not None or not needed,
+            f"this learner has a head for each task: give --task, one of {', '.join(names)}",
+        )
+        return None if name is None else names.index(name)
+
+
+def _portable(config: dict[str, Any]) -> dict[str, Any]:
+    """Without the hardware and logging options, which belong to one call on one machine."""
+    return config | {"trainer": {"precision": config["trainer"].get("precision")}}
+
+
+def open_learner(run: str | Path, options: Sequence[str] = ()) -> LearnerFit:
+    learner = LearnerFolder(Path(run))
+    with torch.random.fork_rng(devices=[]):
+        return LearnerFit(learner, learner.load(), options, learner.workshop)

@@ -1,0 +1,95 @@
+"""A learner's folder. ``last.ckpt`` is the learner, and one rename of it makes or takes back a task."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cllight.errors import require
+from cllight.files import write_text
+from cllight.runs.checkpoint import load_checkpoint
+from cllight.runs.folder import RunFolder
+from cllight.runs.plots import draw_matrix, save_figure
+from cllight.runs.results import summarise, write_results
+
+UNDO_STEPS = 3
+STREAM_KEY = "FolderStream"
+PICTURES = ("accuracy_matrix", "eigenvalues", "ranks", "hard_scales", "soft_scales")
+Checkpoint = dict[str, Any]
+
+
+def history_of(checkpoint: Checkpoint) -> list[dict[str, Any]]:
+    return checkpoint["state_dict"]["_extra_state"]["history"]
+
+
+@dataclass(frozen=True)
+class LearnerFolder(RunFolder):
+    @property
+    def backbone(self) -> Path:
+        """A frozen backbone's weights, so that the learner works offline on any machine."""
+        return self.path / "backbone.ckpt"
+
+    @property
+    def workshop(self) -> Path:
+        """Where a task is trained until it is done."""
+        return self.path / ".learning"
+
+    def _before(self, task: int) -> Path:
+        return self.path / "undo" / f"before-task-{task}.ckpt"
+
+    def _events(self, task: int) -> list[Path]:
+        return list(self.path.glob(f"events.out.tfevents.*.task-{task}"))
+
+    def load(self) -> Checkpoint:
+        require(self.checkpoint.exists(), f"{self.path} holds no learner; cllight learn makes one")
+        checkpoint = load_checkpoint(self.checkpoint)
+        require(STREAM_KEY in checkpoint, f"{self.path} holds a benchmark run, not a learner")
+        return checkpoint
+
+    def require_vacant(self) -> None:
+        """A new learner must not land among other files, as it would if RUN and FOLDER were swapped."""
+        ours = (self.backbone.name, "undo")
+        others = [path.name for path in self.path.iterdir() if path.name not in ours and not path.name.startswith(".")]
+        require(not others, f"{self.path} holds no learner but is not empty; the command is cllight learn RUN FOLDER")
+
+    def commit(self, trained: RunFolder, task: int) -> None:
+        """Make the checkpoint in ``trained`` the learner. ``task`` counts from 1."""
+        if task > 1:
+            self._before(task).parent.mkdir(exist_ok=True)
+            shutil.copyfile(self.checkpoint, self._before(task))
+        os.replace(trained.checkpoint, self.checkpoint)
+        for name in (self.config.name, self.results.name):
+            os.replace(trained.path / name, self.path / name)
+        for path in trained.path.glob("*.png"):
+            os.replace(path, self.path / path.name)
+        for path in trained.path.glob("events.out.tfevents.*"):
+            os.replace(path, self.path / f"{path.name}.task-{task}")
+        self._before(task - UNDO_STEPS).unlink(missing_ok=True)
+        shutil.rmtree(self.workshop)
+
+    def publish(self, checkpoint: Checkpoint) -> None:
+        """Write the files that follow from a checkpoint."""
+        results = summarise(history_of(checkpoint)) | checkpoint["provenance"]
+        write_text(self.config, checkpoint["config"])
+        save_figure(draw_matrix(results["matrix"]), self.path / "accuracy_matrix.png")
+        write_results(self.results, results)
+
+    def undo(self) -> str:
+        """Returns the name of the task that was taken back."""
+        history = history_of(self.load())
+        task, earlier = len(history), self._before(len(history))
+        require(
+            task == 1 or earlier.exists(), f"{self.path} keeps only its last {UNDO_STEPS} states, and those are used up"
+        )
+        checkpoint = load_checkpoint(earlier) if task > 1 else None
+        shutil.rmtree(self.workshop, ignore_errors=True)
+        for path in (*self._events(task), *(self.path / f"{name}.png" for name in PICTURES), self.results, self.config):
+            path.unlink(missing_ok=True)
+        if checkpoint:
+            os.replace(earlier, self.checkpoint)
+            self.publish(checkpoint)
+        else:
+            self.checkpoint.unlink()
+            self.backbone.unlink(missing_ok=True)
+        return history[-1]["name"]

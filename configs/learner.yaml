@@ -1,0 +1,10 @@
+# What `cllight learn` starts from. The method is ridge unless a method file names another.
+model:
+  init_args:
+    network:
+      class_path: cllight.networks.Backbone
+      init_args: {name: vit_small_patch14_dinov2.lvd142m, image_size: 224}
+    # For the methods that train:
+    optimizer: adam
+    lr: 0.001
+    epochs: 10
