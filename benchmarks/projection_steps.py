@@ -65,7 +65,7 @@ def step_milliseconds(root, network, method, share, literal, options):
     arguments += ["--model.trust_region.layers=[0, 1]"] * (method == "trgp" and network == "LeNet")
     arguments += ["--model.basis_examples=8", "--model.fisher_examples=8"] * (method != "finetune")
     with tempfile.TemporaryDirectory() as run:
-        settings = f"--data.root={root} --data.validation=0 --model.schedule=constant --model.lr=0.001 --model.epochs=6"
+        settings = f"--data.root={root} --data.validation=0 --model.schedule=constant --model.lr=0.001 --model.epochs=4"
         quiet = f"--trainer.default_root_dir={run} --trainer.enable_checkpointing=false --trainer.logger=false"
         fit, clock = Fit([*arguments, *settings.split(), *quiet.split(), *options]), Clock()
         fit.trainer.progress_bar_callback.disable()
@@ -85,7 +85,7 @@ def main():
     chosen, options = parser.parse_known_args()
     logging.getLogger("cllight").setLevel(logging.ERROR)
     each = 384 if torch.cuda.is_available() else 64
-    options = ["--model.cuda_graphs=true" if torch.cuda.is_available() else "--trainer.limit_train_batches=4", *options]
+    options = ["--model.cuda_graphs=true" if torch.cuda.is_available() else "--trainer.limit_train_batches=3", *options]
     with tempfile.TemporaryDirectory() as root:
         write_noise(Path(root), "cifar100", 100, each, 2)
         write_noise(Path(root), "miniimagenet", 20, each * 2, 4)

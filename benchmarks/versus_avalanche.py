@@ -3,8 +3,8 @@
 Each library runs in its own process. The clock covers training and testing after every task, and for cllight also its
 checkpoints, logs and plots. It leaves out imports and reading the data. Needs the ``avalanche`` extra.
 
-Avalanche runs twice, without loggers: on its own ``SplitMNIST``, and hand-tuned, with a bare tensor data set that has no
-transform and with subnormal numbers flushed as cllight's command does.
+Avalanche runs twice, without loggers: on its own ``SplitMNIST``, and hand-tuned, with a bare tensor data set that has
+no transform and with subnormal numbers flushed as cllight's command does.
 """
 
 import argparse

@@ -4,8 +4,10 @@ import re
 
 LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "±": r"$\pm$", "×": r"$\times$",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ",
+    "±": r"$\pm$", "×": r"$\times$",
     "λ": r"$\lambda$", "μ": r"$\mu$", "α": r"$\alpha$", "∞": r"$\infty$", "ε": r"$\epsilon$", "−": "$-$",
+    "ρ": r"$\rho$", "‖": r"$\|$",
 } | {character: "\\" + character for character in "&%$#_{}"}  # fmt: skip
 
 

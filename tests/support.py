@@ -119,7 +119,11 @@ def assert_same_run(first, second):
 
 
 # A real timm model with fixed random weights, so that it needs no network.
-SMALL_BACKBONE = ["--model.network.name=test_resnet", "--model.network.image_size=32", "--model.network.options={pretrained: false}"]
+SMALL_BACKBONE = [
+    "--model.network.name=test_resnet",
+    "--model.network.image_size=32",
+    "--model.network.options={pretrained: false}",
+]
 
 
 def picture(label, index, size=(40, 40)):
@@ -139,7 +143,11 @@ def write_classes(folder, classes, count=14, start=0):
 
 
 def files_in(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"}
+    return {
+        path.relative_to(folder): path.read_bytes()
+        for path in Path(folder).rglob("*")
+        if path.is_file() and path.name != ".lock"
+    }
 
 
 def refusal(words):

@@ -43,7 +43,12 @@ def test_each_image_meets_the_backbone_once(data, extracted):
     fit(data, "two", "spectral", *SMALL_BACKBONE, "--data.order_seed", 5, "--seed_everything", 1, **BACKBONE)
     fit(data, "one", "ridge", *SMALL_BACKBONE, **BACKBONE)
     assert sum(extracted) == 126 and results("one")["acc"] > 60
-    assert [name for name in tensors("two") if name.startswith("net.")] == ["net.gain", "net.offset", "net.head.weight", "net.head.bias"]
+    assert [name for name in tensors("two") if name.startswith("net.")] == [
+        "net.gain",
+        "net.offset",
+        "net.head.weight",
+        "net.head.bias",
+    ]
 
 
 def test_the_cache_is_never_stale(tmp_path, extracted):
@@ -111,7 +116,10 @@ def test_pretrained_features_are_those_of_timms_own_pipeline(monkeypatch):
 def test_only_the_last_block_is_unfrozen(data, name, last, method):
     options = (*SMALL_BACKBONE, f"--model.network.name={name}", "--model.network.unfrozen_blocks=1", "--model.epochs=1")
     fit(data, "run", method, *options, **BACKBONE)
-    start, end = Backbone(name, image_size=32, options={"pretrained": False}).pretrained.model.state_dict(), tensors("run")
+    start, end = (
+        Backbone(name, image_size=32, options={"pretrained": False}).pretrained.model.state_dict(),
+        tensors("run"),
+    )
     moved = [key for key, value in start.items() if not torch.equal(value, end[f"net.body.trained.model.{key}"])]
     assert moved and all(key.startswith(last) and "running" not in key for key in moved)
 
@@ -132,7 +140,15 @@ def test_ridge_against_scikit_learn_with_unbalanced_classes(tmp_path):
     kept = (arrays["y_train"] != 2) | (np.arange(240) < 60)
     arrays |= {name: arrays[name][kept] for name in ("x_train", "y_train")}
     np.savez(tmp_path / "blobs.npz", **arrays)
-    head = fit(tmp_path, "run", "ridge", "--model.network.hidden=[]", "--data.validation=0", "--trainer.precision=64-true", **LINEAR).net.head
+    head = fit(
+        tmp_path,
+        "run",
+        "ridge",
+        "--model.network.hidden=[]",
+        "--data.validation=0",
+        "--trainer.precision=64-true",
+        **LINEAR,
+    ).net.head
     x, y = arrays["x_train"].reshape(-1, 108) / 255, arrays["y_train"]
     weights, held = 1 / np.bincount(y)[y], np.array([(y[:index] == y[index]).sum() % 5 == 4 for index in range(len(y))])
 
@@ -140,7 +156,9 @@ def test_ridge_against_scikit_learn_with_unbalanced_classes(tmp_path):
         return Ridge(strength * (weights[rows] @ x[rows] ** 2).mean()).fit(x[rows], np.eye(6)[y[rows]], weights[rows])
 
     grid = 10 ** (np.arange(-12, 7) / 2)
-    errors = [weights[held] @ ((solved(each, ~held).predict(x[held]) - np.eye(6)[y[held]]) ** 2).sum(1) for each in grid]
+    errors = [
+        weights[held] @ ((solved(each, ~held).predict(x[held]) - np.eye(6)[y[held]]) ** 2).sum(1) for each in grid
+    ]
     assert results("run")["tasks"][-1]["regularisation"] == pytest.approx(grid[np.argmin(errors)])
     expected = solved(grid[np.argmin(errors)], slice(None))
     scale = head.weight.norm().item() / np.linalg.norm(expected.coef_)
@@ -149,11 +167,21 @@ def test_ridge_against_scikit_learn_with_unbalanced_classes(tmp_path):
 
 
 def test_class_means_are_nearest_in_the_shrunk_metric(data):
-    method = fit(data, "run", "class_means", "--model.network.hidden=[]", "--data.validation=0", "--trainer.precision=64-true", **LINEAR)
+    method = fit(
+        data,
+        "run",
+        "class_means",
+        "--model.network.hidden=[]",
+        "--data.validation=0",
+        "--trainer.precision=64-true",
+        **LINEAR,
+    )
     arrays, shrinkage = blobs(), results("run")["tasks"][-1]["regularisation"]
     x, y = arrays["x_train"].reshape(90, -1) / 255, arrays["y_train"]
     means = np.stack([x[y == label].mean(0) for label in range(6)])
     variance = ((x - means[y]) ** 2).mean(0)
     distances = ((x[:, None] - means) ** 2 / ((1 - shrinkage) * variance + shrinkage * variance.mean())).sum(2)
     logits = method.net(torch.from_numpy(arrays["x_train"]).movedim(-1, 1)).detach().numpy()
-    assert np.corrcoef(*((each - each.mean(1, keepdims=True)).flatten() for each in (logits, -distances)))[0, 1] > 1 - 1e-9
+    assert (
+        np.corrcoef(*((each - each.mean(1, keepdims=True)).flatten() for each in (logits, -distances)))[0, 1] > 1 - 1e-9
+    )

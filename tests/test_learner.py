@@ -10,7 +10,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import METHODS, SMALL_BACKBONE, Interrupted, files_in, fit, picture, refusal, results, tensors, write_classes
+from support import (
+    METHODS,
+    SMALL_BACKBONE,
+    Interrupted,
+    files_in,
+    fit,
+    picture,
+    refusal,
+    results,
+    tensors,
+    write_classes,
+)
 
 import cllight
 from cllight.callbacks import checkpoints
@@ -73,7 +84,14 @@ def test_any_method_learns_on_after_the_old_folder_is_gone(two, method):
 
 @pytest.mark.parametrize("method", ["spectral", "derpp", "lwf_probes"])
 def test_stored_logits_hold_off_classes_that_did_not_exist(method):
-    learn(write_classes("a", ["cat", "dog"], 30), *TRAINABLE, "--model.network=cllight.networks.MLP", *method_file(method))
+    learn(
+        write_classes("a", ["cat", "dog"], 30),
+        *TRAINABLE,
+        "--model.network=cllight.networks.MLP",
+        "--model.lr=0.002",
+        "--model.epochs=25",
+        *method_file(method),
+    )
     old, new = learn(write_classes("b", ["cow", "hen"], 30))
     assert (old.after, new.after) == (100, 100)
 
@@ -89,7 +107,11 @@ def test_the_default_learner_moves_between_machines(two, tmp_path, monkeypatch):
     state = load_checkpoint(Path("elsewhere/last.ckpt"))["FolderStream"]
     assert all(task["inputs"].ndim == 2 and task["inputs"].is_floating_point() for task in state["tasks"])
     assert all(str(tmp_path).encode() not in content for content in files_in("elsewhere").values())
-    assert labels(write_classes("unseen", ["cat", "dog", "hen"], 3, 500), "elsewhere") == {("cat", "cat"), ("dog", "dog"), ("hen", "hen")}
+    assert labels(write_classes("unseen", ["cat", "dog", "hen"], 3, 500), "elsewhere") == {
+        ("cat", "cat"),
+        ("dog", "dog"),
+        ("hen", "hen"),
+    }
 
 
 def test_a_folder_counts_once(two):
@@ -113,7 +135,9 @@ def test_undo_goes_back_exactly(two):
     for name, state in zip(("fox", "bee", "ant"), states[-2::-1], strict=False):
         assert cllight.undo("run") == name
         found = {path: content for path, content in files_in("run").items() if path.parts[0] != "undo"}
-        assert found.keys() == state.keys() and all(found[Path(each)] == state[Path(each)] for each in ("last.ckpt", "config.yaml"))
+        assert found.keys() == state.keys() and all(
+            found[Path(each)] == state[Path(each)] for each in ("last.ckpt", "config.yaml")
+        )
         assert results("run")["matrix"] == json.loads(state[Path("results.json")])["matrix"]
     assert "used up" in refusal(["undo", "run"])
     learn("pets", run="short")
@@ -148,7 +172,10 @@ def test_an_interrupted_task_leaves_the_old_learner_and_resumes(two, monkeypatch
         (["learn", "run", "farm/cow"], "holds no class folder"),
         (["learn", "farm", "run"], "not empty"),
         (["learn", "new", "farm", *SMALL_BACKBONE, "-c", "configs/methods/joint.yaml"], "needs the old data"),
-        (["learn", "new", "farm", *TRAINABLE, *method_file("er"), "--model.optimizer=sgd", "--model.lr=1e30"], "diverged"),
+        (
+            ["learn", "new", "farm", *TRAINABLE, *method_file("er"), "--model.optimizer=sgd", "--model.lr=1e30"],
+            "diverged",
+        ),
         (["learn", "run"], "FOLDER"),
         (["predict", "farm", "farm"], "holds no learner"),
         (["predict", "run", "nowhere.png"], "nowhere.png"),
@@ -170,7 +197,14 @@ def test_a_benchmark_run_is_not_a_learner(data, two):
     assert "not a learner" in refusal(["learn", "run", "pets"])
 
 
-@pytest.mark.parametrize("options", [method_file("ridge"), method_file("class_means"), [*TRAINABLE, "--model.network=cllight.networks.MLP", *method_file("er")]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        method_file("ridge"),
+        method_file("class_means"),
+        [*TRAINABLE, "--model.network=cllight.networks.MLP", *method_file("er")],
+    ],
+)
 def test_rare_tiny_and_single_classes(options):
     learn(write_classes("one", {"cat": 1}), *options)
     learn(write_classes("skewed", {"dog": 150, "hen": 2}))
@@ -185,11 +219,16 @@ def test_the_held_out_set_can_be_turned_off(two):
     old, new = learn("farm", "--trainer.logger=true")
     assert (old.before, old.after, new.after) == (None, None, 100)
     assert (results("run")["matrix"], results("run")["held_out_examples"]) == ([[100], [None, 100]], 0)
-    assert not any(task["inputs"].untyped_storage().nbytes() for task in load_checkpoint(Path("run/last.ckpt"))["FolderStream"]["tasks"])
+    assert not any(
+        task["inputs"].untyped_storage().nbytes()
+        for task in load_checkpoint(Path("run/last.ckpt"))["FolderStream"]["tasks"]
+    )
     assert "no held-out set" in refusal(["forecast", "run", "farm"])
 
 
-@pytest.mark.parametrize("options", [method_file("ranpac"), [*method_file("finetune"), "--model.lr=0.02"], method_file("spectral")])
+@pytest.mark.parametrize(
+    "options", [method_file("ranpac"), [*method_file("finetune"), "--model.lr=0.02"], method_file("spectral")]
+)
 def test_a_forecast_on_a_frozen_backbone_is_what_learn_gives(options, capsys):
     learn(write_classes("a", ["cat", "dog", "rat"], 30), *options)
     twins = write_classes("b", ["cat", "cow"], 30, 100)
@@ -199,9 +238,13 @@ def test_a_forecast_on_a_frozen_backbone_is_what_learn_gives(options, capsys):
     found = json.loads(capsys.readouterr().out)
     assert files_in("run") == before and Path("logs/forecasts/run-b.png").exists()
     old, _ = learn("b")
-    assert found["exact"] and [(task["name"], task["accuracy_now"], task["accuracy_after"]) for task in found["tasks"]] == [("a", old.before, old.after)]
+    assert found["exact"] and [
+        (task["name"], task["accuracy_now"], task["accuracy_after"]) for task in found["tasks"]
+    ] == [("a", old.before, old.after)]
     if "finetune" in options[1]:
-        assert old.after < old.before and ("cat", "lynx") in [(risk["name"], risk["mistaken_for"]) for risk in found["classes_at_risk"]]
+        assert old.after < old.before and ("cat", "lynx") in [
+            (risk["name"], risk["mistaken_for"]) for risk in found["classes_at_risk"]
+        ]
 
 
 def test_a_forecast_for_a_trainable_network_says_that_it_is_rough(two, capsys):
@@ -219,7 +262,9 @@ def test_predict_prints_text_that_stays_text(capsys):
     printed = capsys.readouterr()
     heading, *rows = csv.reader(io.StringIO(printed.out))
     assert heading == ["path", "label", "confidence"] and len(rows) == 56 and "broken.png" in printed.err
-    assert {row[1] for row in rows} == {"'=1+1", *names[1:]} and all(row[0].startswith("'-odd/") and 0.5 < float(row[2]) <= 1 for row in rows)
+    assert {row[1] for row in rows} == {"'=1+1", *names[1:]} and all(
+        row[0].startswith("'-odd/") and 0.5 < float(row[2]) <= 1 for row in rows
+    )
     (alone,) = cllight.predict("run", rows[20][0][1:])
     assert (alone.label, f"{alone.confidence:.3f}") == (rows[20][1], f"{float(rows[20][2]):.3f}")
 

@@ -27,10 +27,21 @@ def frozen_body():
 
 NETWORKS = {
     "head": (frozen_body, "kronecker"),
-    "mlp": (lambda: nn.Sequential(nn.Flatten(), nn.Linear(48, 9), nn.ReLU(), nn.Dropout(), nn.Linear(9, 3, bias=False)), "layers"),
-    "cnn": (lambda: nn.Sequential(nn.Conv2d(3, 4, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 3)), "matrix_free"),
-    "vit": (lambda: timm.create_model("test_vit", img_size=4, patch_size=2, embed_dim=8, depth=2, num_classes=3), "matrix_free"),
-}  # fmt: skip
+    "mlp": (
+        lambda: nn.Sequential(nn.Flatten(), nn.Linear(48, 9), nn.ReLU(), nn.Dropout(), nn.Linear(9, 3, bias=False)),
+        "layers",
+    ),
+    "cnn": (
+        lambda: nn.Sequential(
+            nn.Conv2d(3, 4, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 3)
+        ),
+        "matrix_free",
+    ),
+    "vit": (
+        lambda: timm.create_model("test_vit", img_size=4, patch_size=2, embed_dim=8, depth=2, num_classes=3),
+        "matrix_free",
+    ),
+}
 TRAININGS = [Training(), Training(0.5), Training(0.0, 40, 1e-3), Training(0.5, 7, 2e-3)]
 
 
@@ -89,11 +100,21 @@ def test_degenerate_tasks(route, training, case):
     assert_near(predict_drift(network, probes, x, y, training, route=route), dense(network, probes, x, y, training))
 
 
+@pytest.mark.parametrize("products", [1, 100])
+def test_the_layers_route_with_convolutions_and_with_the_kernel_formed(monkeypatch, products):
+    monkeypatch.setattr(ntk.predictor, "PRODUCTS_BEFORE_FORMING", products)
+    network, probes, x, y = problem("cnn")
+    del network[1]
+    assert Linearisation(network, x).route == "layers"
+    for training in TRAININGS:
+        assert_near(predict_drift(network, probes, x, y, training), dense(network, probes, x, y, training))
+
+
 def test_float32_networks_and_the_bundled_ones():
     torch.set_default_dtype(torch.float32)
     x, y = torch.randint(256, (6, 3, 8, 8), dtype=torch.uint8), torch.arange(6) % 3
     network = Classifier(LeNet(), x, 3, [0.0], [1.0])
-    found = predict_drift(network, x[:2], x[2:], y[2:], Training(1.0))
+    found = predict_drift(network, x[:2], x[2:], y[2:], Training(1.0), route="matrix_free")
     torch.set_default_dtype(torch.float64)
     assert_near(found, dense(network.double(), x[:2], x[2:], y[2:], Training(1.0)), 1e-3)
 

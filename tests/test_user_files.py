@@ -25,7 +25,9 @@ def read(source, skip=False, **options):
 
 def content(stream):
     task = stream.tasks[0]
-    return stream.classes, [(each[:].x.tolist(), each.labels.tolist()) for each in (task.train, task.validation, task.test)]
+    return stream.classes, [
+        (each[:].x.tolist(), each.labels.tolist()) for each in (task.train, task.validation, task.test)
+    ]
 
 
 def turned(image, path):
@@ -92,7 +94,10 @@ def test_a_cluttered_folder(tmp_path):
         (messy / junk).write_text("junk")
     found = read(messy)
     assert content(found) == content(clean)
-    assert [note.partition(",")[0] for note in found.notes] == ["left out 2 files that are not images", "left out 1 repeats of other images"]
+    assert [note.partition(",")[0] for note in found.notes] == [
+        "left out 2 files that are not images",
+        "left out 1 repeats of other images",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +114,12 @@ def test_a_cluttered_folder(tmp_path):
 def test_a_csv_file_as_spreadsheets_save_it(opening, line, ending):
     clean = read(write_classes("set/images", ["big, red", "=1+1"], 5))
     rows = [
-        line.format(path=path, windows=str(path).replace("/", "\\"), absolute=Path("set", path).absolute(), label=path.parent.name)
+        line.format(
+            path=path,
+            windows=str(path).replace("/", "\\"),
+            absolute=Path("set", path).absolute(),
+            label=path.parent.name,
+        )
         for path in (each.relative_to("set") for each in Path("set").rglob("*.png"))
     ]
     Path("set/list.csv").write_bytes((opening + ending.join(rows) + ending).encode())
@@ -148,7 +158,11 @@ def png_header(width, height):
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)) + chunk(b"IDAT", b"")
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
+        + chunk(b"IDAT", b"")
+    )
 
 
 def test_every_problem_is_named_before_training(caplog):
@@ -172,7 +186,18 @@ def test_every_problem_is_named_before_training(caplog):
     skipped = read("a", skip=True)
     assert content(skipped) == clean
     for told in (str(refused.value) + caplog.text, " ".join(skipped.notes)):
-        for name in ("cut.png", "empty.jpg", "phone.HEIC", "dangling.png", "train/bare", "loose.png", "leak.png", "cat/both.png", "dog/both.png", "orphan"):
+        for name in (
+            "cut.png",
+            "empty.jpg",
+            "phone.HEIC",
+            "dangling.png",
+            "train/bare",
+            "loose.png",
+            "leak.png",
+            "cat/both.png",
+            "dog/both.png",
+            "orphan",
+        ):
             assert name in told
         assert told.count("more than 170,000,000 pixels") == 2
 

@@ -128,13 +128,6 @@ class Diagnostics(Memory, TaskCallback):
                 for name, drift in self.predicted.named_buffers()
             },
         }
-        couplings, drift_lengths = _pairs(
-            [*(record["measurements"] for record in method.history[1:]), method.measurements]
-        )
-        if len(set(couplings)) > 2 and len(set(drift_lengths)) > 2:
-            from scipy.stats import spearmanr
-
-            method.measurements["coupling_spearman"] = float(spearmanr(couplings, drift_lengths).statistic)
 
     def pictures(self, history: list[dict[str, Any]]) -> dict[str, Curves | Points]:
         found = [record["measurements"] for record in history[1:]]

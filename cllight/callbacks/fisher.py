@@ -79,7 +79,7 @@ class LossSensitiveScales(TaskCallback):
 
 
 class PredictionFisher(TaskCallback):
-    """Adam-NSCL: anchor the parameters that cannot be projected, by squared batch gradients against its own predictions."""
+    """Adam-NSCL: anchor what cannot be projected, by squared batch gradients against the predicted labels."""
 
     def __init__(self, anchor: Anchor) -> None:
         self.anchor = anchor

@@ -46,10 +46,9 @@ class TaskProgress(ProgressBar, TaskCallback):
     def on_task_recorded(self, method: "Method") -> None:
         if self.enabled:
             record = method.history[-1]
-            line = (
-                f"task {len(method.history)}/{method.stream.stop}: {record['accuracy'][-1]:.1f}% on it, "
-                f"{fmean(each for each in record['accuracy'] if each is not None):.1f}% on all so far ({record['epochs']} epochs, {record['train_seconds']:.1f} s)"
-            )
+            mean = fmean(each for each in record["accuracy"] if each is not None)
+            line = f"task {len(method.history)}/{method.stream.stop}: {record['accuracy'][-1]:.1f}% on it, "
+            line += f"{mean:.1f}% on all so far ({record['epochs']} epochs, {record['train_seconds']:.1f} s)"
             tqdm.write(line, file=sys.stderr)
 
     def on_train_end(self, trainer: Trainer, method: Any) -> None:

@@ -49,6 +49,7 @@ class FeatureCache:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(self.path, timeout=600)) as database:
+                database.execute("PRAGMA page_size = 32768")  # a small page would hold one vector and waste the rest
                 database.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, vector BLOB)")
                 yield database
         except sqlite3.Error as error:

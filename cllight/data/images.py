@@ -24,7 +24,8 @@ UNSUPPORTED = {
 }  # fmt: skip
 MOST_PIXELS = 170_000_000  # just under where Pillow itself refuses
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
@@ -78,7 +79,11 @@ def to_square(images: Tensor, side: int) -> Tensor:
     shorter = torch.sym_min(height, width)
     # Gathered, since a slice would tie an exported model to portrait or to landscape images.
     kept = torch.arange(shorter)
-    square = images.movedim(1, -1).index_select(1, kept + (height - shorter) // 2).index_select(2, kept + (width - shorter) // 2)
+    square = (
+        images.movedim(1, -1)
+        .index_select(1, kept + (height - shorter) // 2)
+        .index_select(2, kept + (width - shorter) // 2)
+    )
     square = square.movedim(-1, 1)
     return F.interpolate(square, (side, side), mode="bicubic", antialias=True)
 

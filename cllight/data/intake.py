@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -76,7 +77,8 @@ def take_in(
 ) -> Intake:
     """With a ``cache`` the inputs are its backbone's features. ``learnt`` holds the label of each image seen before."""
     found = list_images(source)
-    screen, inputs, places = _Screen(learnt, found.problems), DiskRows(), {}
+    screen, inputs = _Screen(learnt, found.problems), DiskRows()
+    places: dict[int, int] = {}
 
     def decode(entry: Entry) -> tuple[bytes, np.ndarray]:
         pixels = read_square(entry.path, side)
@@ -95,10 +97,7 @@ def take_in(
     while chunk := list(islice(images, CHUNK)):
         keys, pixels = [key for key, _ in chunk], np.stack([each for _, each in chunk])
         places.update({short_key(key): place for place, key in enumerate(keys, len(places))})
-        batch = torch.from_numpy(pixels).movedim(-1, 1)
-        inputs.append(
-            cache.features(keys, lambda rows, batch=batch: batch[rows].to(device)).numpy() if cache else pixels
-        )  # type: ignore[misc]
+        inputs.append(cache.features(keys, partial(_rows_on, device, pixels)).numpy() if cache else pixels)
     if screen.problems and not skip_problems:
         _refuse(source, screen.problems)
     notes = [f"skipped {problem}" for problem in screen.problems]
@@ -109,6 +108,10 @@ def take_in(
     inputs.places = np.array([places[key] for key in order], np.int64)
     require(order or screen.known, f"{source} holds no usable image; {'; '.join(notes[:3])}")
     return Intake(inputs, order, [screen.seen[key] for key in order], notes)
+
+
+def _rows_on(device: torch.device, pixels: np.ndarray, rows: list[int]) -> torch.Tensor:
+    return torch.from_numpy(pixels[rows]).to(device).movedim(-1, 1)
 
 
 def _refuse(source: Path, problems: list[str]) -> None:

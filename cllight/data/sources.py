@@ -72,7 +72,7 @@ def _download(torchvision_class: str, archive: Path) -> None:
     with FileLock(archive.with_suffix(".lock")):
         if archive.exists():
             return
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for split in ("train", "test"):
             fetch = getattr(torchvision.datasets, torchvision_class)
             part = fetch(archive.parent / "downloads", train=split == "train", download=True)

@@ -52,6 +52,7 @@ class TaskStream(LightningDataModule):
         tasks: How many tasks the sequence has.
         first_tasks: Stop after this many tasks. Raising it later continues the run.
         order_seed: Shuffles the classes, or draws the pixel orders. Without it classes come in label order.
+        classes: Use only these labels, in this order.
         superclasses: Group CIFAR-100 by its 20 coarse labels.
         scrambled: Use the scrambled pixel layout behind the published Superclass figures.
         validation: The share of each task's training images that is held out.
@@ -74,6 +75,7 @@ class TaskStream(LightningDataModule):
         tasks: int = 5,
         first_tasks: int | None = None,
         order_seed: int | None = None,
+        classes: list[int] | None = None,
         superclasses: bool = False,
         scrambled: bool = False,
         validation: float = 0.0,
@@ -92,31 +94,38 @@ class TaskStream(LightningDataModule):
         require_positive(train_per_class=train_per_class, test_per_class=test_per_class)
         require_non_negative(crop_padding=crop_padding, order_seed=order_seed or 0)
         require(0 <= validation < 1, f"data.validation is a share from 0 to below 1, not {validation}")
-        self.name, self.root, self.scenario = name, root, scenario
+        self.source, self.root, self.scenario = name, root, scenario
         self.task_count, self.stop = tasks, min(first_tasks or tasks, tasks)
         self.order_seed, self.superclasses, self.scrambled = order_seed, superclasses, scrambled
         self.validation, self.validation_seed = validation, validation_seed
         self.batch_size, self.mean, self.std = batch_size, mean, std
         self.crop_padding, self.flip = crop_padding, flip
         self.train_per_class, self.test_per_class, self.full_batch = train_per_class, test_per_class, full_batch
+        self.labels = classes
         self.tasks: list[Task] = []
 
     def setup(self, stage: str | None = None) -> None:
         if self.tasks:
             return
-        dataset = load_dataset(self.name, self.root)
+        dataset = load_dataset(self.source, self.root)
         channels = dataset.x_train.shape[-1]
         fits = {len(self.mean), len(self.std)} <= {1, channels}
         require(fits, f"data.mean and data.std need one value, or one for each of the images' {channels} channels")
         self.fingerprint = dataset.fingerprint
+        labels = self.labels or list(range(len(dataset.classes)))
+        usable = len(set(labels)) == len(labels) and set(labels) <= set(range(len(dataset.classes)))
+        require(usable, f"data.classes must be distinct labels from 0 to {len(dataset.classes) - 1}")
         if self.scenario == "domain":
-            groups = [list(range(len(dataset.classes)))]
+            groups = [labels]
         else:
             divide = superclass_groups if self.superclasses else even_groups
-            groups = divide(len(dataset.classes), self.task_count, self.order_seed)
+            groups = [
+                [labels[place] for place in group] for group in divide(len(labels), self.task_count, self.order_seed)
+            ]
         order = [label for group in groups for label in group]
         self.classes = [dataset.classes[label] for label in order]
-        output_of = np.argsort(order)
+        output_of = np.full(len(dataset.classes), -1)
+        output_of[order] = range(len(order))
         train = self._examples(dataset.x_train, output_of[dataset.y_train]).first_of_each_class(self.train_per_class)
         test = self._examples(dataset.x_test, output_of[dataset.y_test]).first_of_each_class(self.test_per_class)
         ends = np.cumsum([0, *map(len, groups)]).tolist()
@@ -199,8 +208,8 @@ class TaskStream(LightningDataModule):
         self.require_fingerprint(state_dict["fingerprint"])
 
     def require_fingerprint(self, expected: str) -> None:
-        found = self.fingerprint if self.tasks else load_dataset(self.name, self.root).fingerprint
+        found = self.fingerprint if self.tasks else load_dataset(self.source, self.root).fingerprint
         require(
             found == expected,
-            f"the data set {self.name} is not the one this run began with; restore it, or use a new folder",
+            f"the data set {self.source} is not the one this run began with; restore it, or use a new folder",
         )

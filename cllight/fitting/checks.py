@@ -27,6 +27,10 @@ REFUSED = {
     "reload_dataloaders_every_n_epochs": (1, "each epoch needs its own order"),
     "barebones": (False, "use --trainer.logger false and --trainer.enable_progress_bar false"),
 }
+SCAFFOLDING = (
+    "Parser key", "Does not validate", "Subtypes:", "Errors:", "Problem with", "Given value", "Expected a path",
+    "Expected a <class 'NoneType'>",
+)  # fmt: skip
 PRECISIONS = (None, 32, "32", "32-true", 64, "64", "64-true", "bf16-mixed")
 
 
@@ -57,8 +61,7 @@ def one_line(error: argparse.ArgumentError, options: Iterable[str]) -> CllightEr
         where = f" for {owners[-1]}" if owners else ""
         return CllightError(f"unknown option {name}{where}" + (f"; did you mean {close[0]}?" if close else ""))
     path = ".".join(re.findall(r'Parser key "(.+?)"', text))
-    scaffolding = r"Parser key|Does not validate|Subtypes:|Errors:|Problem with|Given value|Expected a <class 'NoneType'>|Expected a path"
     lines = [line.strip(" -") for line in text.splitlines()]
-    causes = [line for line in lines if line and not re.match(scaffolding, line)] or lines
+    causes = [line for line in lines if line and not line.startswith(SCAFFOLDING)] or lines
     cause = re.sub(r"<class '(.+?)'>|typing\.", r"\1", " ".join(dict.fromkeys(causes)))
     return CllightError(f"{path}: {cause}" if path else cause)

@@ -43,7 +43,8 @@ TRAINER_DEFAULTS = {
 class Fit(LightningCLI):
     """Parses the arguments and builds everything; ``run`` then trains."""
 
-    command, stream_class, default_method = "fit", TaskStream, "cllight.methods.Finetune"
+    command, default_method = "fit", "cllight.methods.Finetune"
+    stream_class: type[TaskStream] = TaskStream
 
     def __init__(self, arguments: Sequence[str]) -> None:
         process.tune()

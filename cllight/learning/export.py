@@ -55,8 +55,9 @@ def export(run: str | Path, file: str | Path, task: str | None = None) -> None:
         program = torch.export.export(model, (example,), dynamic_shapes=({0: free, 2: free, 3: free},))
     except Exception as error:
         raise CllightError(f"torch.export cannot trace this network: {str(error).partition(chr(10))[0]}") from error
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)  # they name files on this machine
+    for part in program.graph_module.modules():
+        for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)  # it names files on this machine
     torch.export.save(program, buffer, extra_files={"classes.json": json.dumps(names)})
     with atomic_write(file) as stream:
         stream.write(buffer.getbuffer())

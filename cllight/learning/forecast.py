@@ -48,6 +48,7 @@ class Forecast:
     classes_at_risk: list[ClassRisk]  # the largest fall first
     exact: bool
     basis: str  # what was assumed, and how far to trust it
+    train_seconds: float  # spent in the rehearsal's steps
     notes: list[str]
 
 
@@ -90,7 +91,8 @@ def forecast(run: str | Path, folder: str | Path, *options: str, skip_problems: 
     risks = _risks(
         stream.classes, labels, torch.cat([one for _, one, _ in scored]), torch.cat([two for *_, two in scored])
     )
-    return Forecast(tasks, risks, exact, _basis(exact, min(task.held_out for task in tasks)), stream.notes)
+    seconds = method.history[-1]["train_seconds"] if is_new else 0.0
+    return Forecast(tasks, risks, exact, _basis(exact, min(task.held_out for task in tasks)), seconds, stream.notes)
 
 
 def _shorten(fit: LearnerFit) -> None:
@@ -114,14 +116,12 @@ def _risks(classes: list[str], labels: Tensor, now: Tensor, after: Tensor) -> li
 
 
 def _basis(exact: bool, fewest: int) -> str:
-    how = (
-        "This is the whole update, made on a throwaway copy: learn with the same options gives these figures."
-        if exact
-        else f"This trains a throwaway copy for {REHEARSED_SHARE:.0%} of the steps, and assumes that most forgetting comes "
-        "early. Expect learn to differ by several points."
-    )
-    noise = 196 * 0.5 / fewest**0.5
-    return f"{how} The smallest held-out set has {fewest} images, so accuracy on new images may differ by up to {noise:.0f} points."
+    how = "This is the whole update, made on a throwaway copy: learn with the same options gives these figures."
+    if not exact:
+        how = f"This trains a throwaway copy for {REHEARSED_SHARE:.0%} of the steps, and assumes that most "
+        how += "forgetting comes early. Expect learn to differ by several points."
+    noise = min(100, 98 / fewest**0.5)  # the widest 95% interval of a proportion
+    return f"{how} The smallest held-out set has {fewest} images, so new images may differ by {noise:.0f} points."
 
 
 def draw_forecast(found: Forecast) -> "Figure":

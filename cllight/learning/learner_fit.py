@@ -31,7 +31,8 @@ PER_TASK = {
 
 
 class LearnerFit(Fit):
-    command, stream_class, default_method = "learn", FolderStream, "cllight.methods.Ridge"
+    command, default_method = "learn", "cllight.methods.Ridge"
+    stream_class = FolderStream
     datamodule: FolderStream
     model: Method
 

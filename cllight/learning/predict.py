@@ -42,8 +42,9 @@ def _probabilities(fit: LearnerFit, task: int | None, images: Tensor) -> Tensor:
 
 def predictions(run: str | Path, *paths: str | Path, task: str | None = None) -> Iterator[Prediction | CllightError]:
     """One answer for each image among ``paths`` and under them, or the reason why there is none."""
-    found, files = Found(), []
-    for path in map(os.fspath, paths):
+    found = Found()
+    files: list[str] = []
+    for path in map(str, paths):
         require(os.path.exists(path), f"there is no file or folder {path}")
         files += found.images_under(path) if os.path.isdir(path) else [path]
     require(files, f"no image under {', '.join(map(str, paths))}")
@@ -59,7 +60,7 @@ def _answer(
     decoded = zip(files, in_parallel(partial(read_square, side=fit.datamodule.side), files, 4 * BATCH), strict=True)
     while chunk := list(islice(decoded, BATCH)):
         yield from (result for _, result in chunk if isinstance(result, CllightError))
-        if good := [(path, result) for path, result in chunk if isinstance(result, np.ndarray)]:
+        if good := [(path, result) for path, result in chunk if not isinstance(result, CllightError)]:
             images = torch.from_numpy(np.stack([pixels for _, pixels in good])).to(fit.device).movedim(-1, 1)
             confidences, best = _probabilities(fit, task, images).max(1)
             for (path, _), output, confidence in zip(good, best.tolist(), confidences.tolist(), strict=True):

@@ -31,7 +31,7 @@ class ExampleMemory(Memory):
             setattr(self, name, appended(getattr(self, name), values))
 
     def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
-        """A new class gets the lowest logit an old example has, as if it had been one of the wrong classes all along."""
+        """A new class gets each old example's lowest logit, as if it had been a wrong class all along."""
         if len(self.logits):
             low = torch.minimum(self.logits.amin(1), self.logits.amax(1) - NEW_CLASS_MARGIN)
             self.logits = torch.cat([self.logits, low[:, None].expand(-1, outputs - self.logits.shape[1])], dim=1)

@@ -17,6 +17,6 @@ from cllight.methods.replay import ER, DERPlusPlus
 from cllight.methods.spectral import Spectral
 
 __all__ = [
-    "AGEM", "CGP", "ER", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "ClassMeans", "DERPlusPlus", "Finetune", "Joint", "LwF",
-    "LwFProbes", "Method", "Projection", "RanPAC", "Ridge", "Spectral",
+    "AGEM", "CGP", "ER", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "ClassMeans", "DERPlusPlus", "Finetune",
+    "Joint", "LwF", "LwFProbes", "Method", "Projection", "RanPAC", "Ridge", "Spectral",
 ]  # fmt: skip

@@ -50,6 +50,9 @@ class AdamNSCL(Projected):
         self.spans, self.anchor = nn.ModuleList(), Anchor()
 
     def build(self) -> None:
+        if self.stream.scenario == "class":
+            # The head's null space holds next to nothing, so no new class could be learnt in it.
+            self.shared_layers = [layer for layer in self.shared_layers if layer.weight is not self.net.head.weight]
         super().build()
         self.spans.extend(RowSpan(layer.width) for layer in self.shared_layers)
 
@@ -65,6 +68,8 @@ class AdamNSCL(Projected):
         return self.other_rate if parameter in set(self.other_parameters) else self.head_rate
 
     def prepare_task(self) -> None:
+        if self.stream.scenario == "class":
+            self.notify("Adam-NSCL does not project a head that gains classes, so old classes are not protected there")
         self.penalty = AnchorPenalty(self, self.anchor, self.other_parameters, 2 * self.anchor_strength)
         if self.cursor.task:
             self.projectors = {layer: null_space_projector(basis) for layer, basis in self.each_layer(self._occupied())}
@@ -72,6 +77,12 @@ class AdamNSCL(Projected):
     def regularise(self, gradient: Gradient) -> None:
         super().regularise(gradient)
         self.penalty.add_to(gradient)
+
+    def constrain(self, gradient: Gradient) -> None:
+        """As published, Adam sees the raw gradient."""
+
+    def project_update(self, update: Gradient) -> None:
+        self.project_and_measure(update)
 
     def on_task_end(self) -> None:
         self.report_ranks([basis.shape[1] for basis in self._occupied()])

@@ -64,7 +64,7 @@ class EWC(Method):
 
 
 class SI(Method):
-    """Synaptic intelligence (Zenke et al., 2017): c Σ Ω ⊙ (θ − θ*)², with Ω from each weight's share in lowering the loss.
+    """Synaptic intelligence (Zenke et al., 2017): c Σ Ω ⊙ (θ − θ*)², Ω being each weight's share in the loss's fall.
 
     Args:
         strength: c.

@@ -1,5 +1,6 @@
 """Heads that follow in closed form from sums over the features. They take no step and store no example."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -128,7 +129,9 @@ class Ridge(ClosedForm):
             head = self._regress(10 ** (power / 2), self.fitting)
             return float((head * (head @ self.held_out.second - 2 * self.held_out.by_class)).sum())
 
-        return 10 ** (_descend(error, start=-1, lowest=-12, highest=6) / 2)
+        # The last task's choice is nearly always the best start.
+        start = round(2 * math.log10(self.history[-1]["measurements"]["regularisation"])) if self.history else -1
+        return 10 ** (_descend(error, start=min(max(start, -12), 5), lowest=-12, highest=6) / 2)
 
     def solve(self, regularisation: float, *parts: Moments) -> Tensor:
         # A class that came in several tasks has several shares of the weight; this undoes that prior.
@@ -139,7 +142,7 @@ class Ridge(ClosedForm):
         second, sums, _ = _totals(parts)
         diagonal = second.diagonal()
         diagonal[:-1] += regularisation * diagonal[:-1].mean().clamp_min(1e-30)  # the bias is not penalised
-        factor, failed = torch.linalg.cholesky_ex(second)
+        factor, failed = torch.linalg.cholesky_ex(second.T)  # LAPACK's own layout
         require(not failed, "the features are not finite, or ridge's regularisation is too small for them")
         return torch.cholesky_solve(sums.T, factor).T
 
@@ -165,11 +168,14 @@ class RanPAC(Ridge):
 
 
 def _totals(parts: tuple[Moments, ...]) -> list[Tensor]:
-    return [torch.as_tensor(sum(getattr(part, name) for part in parts)) for name in ("second", "by_class", "weight")]
+    totals = [each.clone() for each in parts[0].buffers()]
+    for part in parts[1:]:
+        torch._foreach_add_(totals, list(part.buffers()))
+    return totals
 
 
 def _descend(cost: Callable[[int], float], start: int, lowest: int, highest: int) -> int:
-    """Walk downhill over the integers. Each value costs a factorisation, so a full grid would be several times slower."""
+    """Walk downhill over the integers. Each value costs a factorisation, so a full grid would be slow."""
     direction = 1 if cost(start + 1) < cost(start) else -1
     while lowest <= start + direction <= highest and cost(start + direction) < cost(start):
         start += direction

@@ -16,7 +16,7 @@ from cllight.training.gradient import Gradient
 
 
 class Projected(Method):
-    """Projects each shared layer's gradient, or under Adam its update.
+    """Projects each shared layer's gradient, and under Adam its update as well.
 
     A bias is protected as one more column of its layer. Any other shared parameter is frozen after the first task.
     """
@@ -45,8 +45,9 @@ class Projected(Method):
         return [parameter for parameter in self.weights if parameter not in others]
 
     def constrain(self, gradient: Gradient) -> None:
-        if not self.adam and self.is_projecting():
-            self._project_and_measure(gradient)
+        # Adam too: its update of a raw gradient lies so nearly in the protected space that little useful would be left.
+        if self.is_projecting():
+            self.project_and_measure(gradient)
 
     def update(self, gradient: Gradient) -> None:
         if not self.adam or not self.is_projecting():
@@ -57,11 +58,14 @@ class Projected(Method):
         before = [parameter.clone() for parameter in shared]
         super().update(gradient)
         fall = Gradient(shared, dict(zip(shared, torch._foreach_sub(before, shared), strict=True)))
-        self._project_and_measure(fall)
+        self.project_update(fall)
         torch._foreach_copy_(shared, before)
         fall.descend(1.0)
 
-    def _project_and_measure(self, gradient: Gradient) -> None:
+    def project_update(self, update: Gradient) -> None:
+        self.project(update)
+
+    def project_and_measure(self, gradient: Gradient) -> None:
         before = gradient.copy()
         self.project(gradient)
         if self.diagnosing:

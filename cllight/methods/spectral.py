@@ -30,9 +30,9 @@ class Spectral(Probed):
 
     def __init__(
         self,
-        mu: float = 1.0,
+        mu: float = 0.3,
         k: int | Literal["auto"] = "auto",
-        energy: float = 0.98,
+        energy: float = 0.997,
         kernel: Literal["last_layer", "network"] = "last_layer",
         **kwargs: Any,
     ) -> None:

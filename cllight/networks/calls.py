@@ -1,4 +1,4 @@
-"""Every linear map and 2-D convolution a network applies, seen as one kind of call that handlers can watch or reroute."""
+"""A network's linear maps and 2-D convolutions, as one kind of call that handlers can watch or reroute."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext

@@ -35,7 +35,7 @@ class Activation(nn.Module):
     """ReLU, dropout, then optionally 2×2 max-pooling, reordered so that most of the work follows the pooling.
 
     The mask is applied in place and unseen by autograd: ReLU passes gradient only to positive entries, and those were
-    all kept. The layer before must not need its own output for its backward pass, as linear layers and batch norm do not.
+    all kept. So the layer before must not need its output for its backward pass; linear layers and norms do not.
     """
 
     def __init__(self, dropout: float = 0.0, pool: bool = False) -> None:

@@ -107,7 +107,7 @@ def jacobian_blocks(
 def _blocks_by_vmap(
     network: nn.Module, x: Tensor, parameters: Sequence[Tensor], weights: Tensor, layers: Sequence[Layer]
 ) -> Iterator[Block]:
-    names = {parameter: name for name, parameter in network.named_parameters()}
+    names: dict[Tensor, str] = {parameter: name for name, parameter in network.named_parameters()}
 
     def combined(values: dict[str, Tensor], example: Tensor, weight: Tensor) -> Tensor:
         return weight @ functional_call(network, values, (example[None],))[0]

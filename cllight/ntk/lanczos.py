@@ -5,15 +5,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from cllight.errors import CllightError
 
-MOST_ITERATIONS = 4096
-
-
-def apply_function(multiply: Callable[[Tensor], Tensor], function: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
+def apply_function(
+    multiply: Callable[[Tensor], Tensor], function: Callable[[Tensor], Tensor], start: Tensor, most: int
+) -> Tensor | None:
     """Lanczos with full re-orthogonalisation, for a positive semi-definite K and a ``function`` of its eigenvalues.
 
     It stops when the answer a has settled in the norm aᵀKa, the squared length of the change Jᵀa of the weights.
+    None if it has not within ``most`` products.
     """
     size, length = start.numel(), start.double().norm()
     if length == 0:
@@ -23,7 +22,7 @@ def apply_function(multiply: Callable[[Tensor], Tensor], function: Callable[[Ten
     basis = start.new_zeros(min(size, 32), size, dtype=torch.float64)
     vector, diagonal, beside = start.flatten().double() / length, [], []
     answer, next_check = basis.new_zeros(0), 8
-    for count in range(1, min(size, MOST_ITERATIONS) + 1):
+    for count in range(1, min(size, most) + 1):
         if count > len(basis):
             basis = torch.cat([basis, torch.zeros_like(basis[: size - len(basis)])])
         basis[count - 1] = vector
@@ -43,4 +42,4 @@ def apply_function(multiply: Callable[[Tensor], Tensor], function: Callable[[Ten
             if exhausted or values @ moved.square() <= tolerance**2 * (values @ weights.square()):
                 return (length * answer @ basis[:count]).view(start.shape).to(start.dtype)
         vector = product / beside[-1]
-    raise CllightError(f"the kernel is too ill-conditioned to solve in {MOST_ITERATIONS} products; raise the ridge")
+    return None

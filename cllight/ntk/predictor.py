@@ -9,10 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cllight.errors import require, require_non_negative, require_positive
+from cllight.errors import CllightError, require, require_non_negative, require_positive
 from cllight.linalg import eigh_descending
+from cllight.ntk.kernels import kernel_matrix
 from cllight.ntk.lanczos import apply_function
-from cllight.ntk.tangents import Change, Kernel, KroneckerTangent, Linearisation, Route, Tangent
+from cllight.ntk.tangents import Change, Kernel, KroneckerTangent, LayerTangent, Linearisation, Route, Tangent
+
+MOST_PRODUCTS, PRODUCTS_BEFORE_FORMING, SMALL_KERNEL = 4096, 100, 4096
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,24 @@ def weight_change(tangent: Tangent, outputs: Tensor, task: NewTask, training: Tr
     error = (targets - outputs).to(outputs.dtype) * used
     if isinstance(tangent, KroneckerTangent):
         return _solve_on_gram(tangent, error, training)
-    noise = 100 * torch.finfo(outputs.dtype).eps
-    coefficients = apply_function(
-        lambda vector: tangent.push(tangent.pull(vector)) * used, lambda values: training.gain(values, noise), error
-    )
-    return tangent.pull(coefficients)
+    return tangent.pull(_solve_by_products(tangent, error, used, training))
+
+
+def _solve_by_products(tangent: Tangent, error: Tensor, used: Tensor, training: Training) -> Tensor:
+    def gain(eigenvalues: Tensor) -> Tensor:
+        return training.gain(eigenvalues, noise=0 if training.ridge else 100 * torch.finfo(error.dtype).eps)
+
+    # An ill-conditioned kernel needs a Lanczos basis as large as itself, so a small one is then cheaper to form.
+    blocks = tangent.blocks if isinstance(tangent, LayerTangent) and error.numel() <= SMALL_KERNEL else None
+    most = PRODUCTS_BEFORE_FORMING if blocks else MOST_PRODUCTS
+    coefficients = apply_function(lambda vector: tangent.push(tangent.pull(vector)) * used, gain, error, most)
+    if coefficients is not None:
+        return coefficients
+    if not blocks:
+        raise CllightError(f"the kernel is too ill-conditioned to solve in {most} products; raise the ridge")
+    kernel = kernel_matrix(blocks, blocks) * (used[:, None, None] & used)
+    values, vectors = eigh_descending(kernel.view(error.numel(), -1))
+    return (vectors @ (gain(values) * (error.flatten().double() @ vectors))).view(error.shape).to(error.dtype)
 
 
 def _solve_on_gram(tangent: KroneckerTangent, error: Tensor, training: Training) -> Change:

@@ -20,7 +20,7 @@ Route = Literal["kronecker", "layers", "matrix_free"]
 Change = list[Tensor]  # of the parameters; its layout belongs to the route
 
 CHUNK_VALUES = 2**19  # input values run through the network at a time
-LARGEST_LAYER_ROUTE = 2**27  # stored sensitivities: examples × outputs × units
+LARGEST_LAYER_ROUTE = 2**28  # values that the layers route may hold
 
 
 @contextmanager
@@ -71,12 +71,13 @@ class KroneckerTangent(Tangent):
 
 
 class LayerTangent(Tangent):
-    """Linear layers that each see one vector an example, so that J is held as their inputs and sensitivities."""
+    """J a layer at a time: a linear layer's inputs and sensitivities, and a small convolution's own gradients."""
 
     def __init__(self, network: nn.Module, layers: list[Layer], x: Tensor) -> None:
         with torch.no_grad(), evaluating(network):
             self.outputs = network(x)
-            self.blocks: list[Block] = list(jacobian_blocks(network, x, layers))
+            blocks: dict[object, Block] = {block.owner: block for block in jacobian_blocks(network, x, layers)}
+        self.blocks = [blocks[layer] for layer in layers]
 
     def push(self, change: Change) -> Tensor:
         return torch.stack([block.push(part) for block, part in zip(self.blocks, change, strict=True)]).sum(0)
@@ -138,13 +139,14 @@ class Linearisation:
         ]
         if kernel == "last_layer":
             require(heads, "the last-layer kernel needs a network that ends in a trainable linear layer")
-            self.layers = single = heads
+            self.layers = heads
             self.parameters = {name: each for name, each in self.parameters.items() if each in set(heads[0].parameters)}
         routes: list[Route] = ["matrix_free"]
-        if sum(len(layer.parameters) for layer in single) == len(self.parameters):
-            stored = len(example) * outputs.shape[1] * sum(len(layer.weight) for layer in single)
+        if sum(len(layer.parameters) for layer in self.layers) == len(self.parameters):
+            sizes = (len(layer.weight) * (1 if layer in single else layer.width) for layer in self.layers)
+            stored = len(example) * outputs.shape[1] * sum(sizes)
             routes.insert(0 if stored <= LARGEST_LAYER_ROUTE else 1, "layers")
-            if single == heads:
+            if self.layers == heads:
                 routes.insert(0, "kronecker")
         require(route is None or route in routes, f"the {route} route does not apply to this network; {routes[0]} does")
         self.route = route or routes[0]

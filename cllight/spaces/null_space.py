@@ -6,7 +6,7 @@ from torch import Tensor
 from cllight.linalg import principal_directions
 from cllight.spaces.projector import Projector, scaled_projector
 
-# A singular covariance has only rounding noise as its smallest eigenvalue, so that is floored at this share of the largest.
+# The smallest eigenvalue of a singular covariance is rounding noise, so it is floored at this share of the largest.
 SMALLEST_EIGENVALUE = 1e-9
 
 

@@ -79,3 +79,19 @@ def top_two(rows: list[Summary]) -> str:
     from scipy.stats import ttest_ind
 
     return f"{lead} (Welch's t-test, p = {ttest_ind(first, second, equal_var=False).pvalue:.2g})."
+
+
+def paired(record: dict[str, Any]) -> list[list[float]]:
+    """The values of the two columns in ``correlate``, over every run of every row."""
+    paths = [record["columns"][heading] for heading in record["correlate"]]
+    return [[value for row in summaries(record) for value in row.values(path)] for path in paths]
+
+
+def correlation(record: dict[str, Any]) -> str:
+    first, second = paired(record)
+    if len(first) != len(second) or min(len(set(first)), len(set(second))) < 3:
+        return ""
+    from scipy.stats import spearmanr
+
+    found, names = spearmanr(first, second), " and ".join(record["correlate"])
+    return f"Spearman's ρ between {names} is {found.statistic:.2f} (p = {found.pvalue:.2g}, {len(first)} runs)."

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cllight.runs.plots import new_figure
-from cllight.tables.aggregate import Summary, summaries
+from cllight.runs.plots import Points, draw, new_figure
+from cllight.tables.aggregate import Summary, paired, summaries
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,6 +16,10 @@ def draw_table(record: dict[str, Any]) -> "Figure | None":
     rows = [row for row in summaries(record) if row.runs]
     if not rows:
         return None
+    if record["correlate"]:
+        return draw(
+            Points(record["title"], record["correlate"][0], record["correlate"][1], {"": tuple(paired(record))})
+        )
     sweep = [row for row in rows if row.entry["x"] is not None]
     figure, axes = new_figure(record["title"], record["x_label"] if sweep else "tasks learnt", "mean test accuracy (%)")
     axes.title.set_size(10)

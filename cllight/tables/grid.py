@@ -49,6 +49,7 @@ class Grid:
             "note": table.note,
             "changes": ", ".join([*short, *protocol]),  # to the table's own protocol
             "columns": table.columns,
+            "correlate": table.correlate,
             "x_label": table.x_label,
             "rows": self.rows,
         }

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cllight.tables.aggregate import Figure, Summary, summaries, top_two
+from cllight.tables.aggregate import Figure, Summary, correlation, summaries, top_two
 from cllight.text import for_csv, for_latex, for_markdown
 
 
@@ -74,7 +74,17 @@ def _footnote(record: dict[str, Any]) -> str:
         for run in row.runs
     }
     timed = f"Seconds are for one run on {'; '.join(sorted(devices))}." if devices else ""
-    return " ".join(filter(None, [record["note"].strip(), changes, top_two(summaries(record)), timed]))
+    return " ".join(
+        filter(
+            None,
+            [
+                record["note"].strip(),
+                changes,
+                correlation(record) if record["correlate"] else top_two(summaries(record)),
+                timed,
+            ],
+        )
+    )
 
 
 def to_markdown(record: dict[str, Any], level: int = 1) -> str:
@@ -96,7 +106,8 @@ def to_latex(record: dict[str, Any]) -> str:
 
 
 def to_csv(record: dict[str, Any]) -> str:
-    rows, columns = summaries(record), {}
+    rows = summaries(record)
+    columns: dict[str, list[Any]] = {}
     for column in _columns(record):
         values = [column.value(row) for row in rows]
         columns[column.key] = [value.mean if isinstance(value, Figure) else for_csv(value or "") for value in values]

@@ -55,6 +55,7 @@ class Table:
     set: Settings = field(default_factory=dict)
     short: Settings = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)  # further columns: heading, and path in results.json
+    correlate: list[str] = field(default_factory=list)  # two of those headings
     x_label: str = ""
     rows: dict[str, Any] = field(default_factory=dict)
 
@@ -90,6 +91,8 @@ def read_table(name: str, short: bool = False) -> Table:
         raise CllightError(f"cannot read the table {name}: {error}") from error
     require(table.rows and table.seeds > 0, f"{name} needs rows, and at least one seed")
     require(table.short or not short, f"{name} has no short protocol")
+    paired = len(table.correlate) in (0, 2) and all(heading in table.columns for heading in table.correlate)
+    require(paired, f"{name}: correlate must name two of its columns")
     rows = {}
     for key, entries in table.rows.items():
         where = f"row {key} of {name}"

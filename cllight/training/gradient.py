@@ -42,8 +42,10 @@ class Gradient:
         return [self._dense[parameter] for parameter in (self.parameters if parameters is None else parameters)]
 
     def assign(self, values: Sequence[Tensor], parameters: Sequence[Tensor] | None = None) -> None:
-        self.tensors()
-        self._dense.update(zip(self.parameters if parameters is None else parameters, values, strict=True))
+        changed = dict(zip(self.parameters if parameters is None else parameters, values, strict=True))
+        for layer in [layer for layer in self._factors if any(each in changed for each in layer.parameters)]:
+            self._multiply_out(layer)
+        self._dense |= changed
 
     def copy(self) -> "Gradient":
         """A snapshot that later changes leave alone, since none of them writes into a tensor."""

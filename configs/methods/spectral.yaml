@@ -4,5 +4,5 @@ model:
   init_args:
     probes: 50
     k: auto
-    mu: 1
+    mu: 0.3
     clip_norm: 5 # the penalty is stiff enough to make unclipped SGD diverge

@@ -77,8 +77,10 @@ rows:
   lss_trgp:
     label: LSS + TRGP
     set: {<<: *bases, model.soft.alpha: 10}
+    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 78.05, acc_std: 0.44, bwt: -0.47, bwt_std: 0.01}
   lss_sgp:
     label: LSS + SGP
     set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 10}
+    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 76.62, acc_std: 0.09, bwt: -1.22, bwt_std: 0.05}

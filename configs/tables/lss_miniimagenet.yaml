@@ -86,8 +86,10 @@ rows:
       model.trust_region.examples: 500
       model.trust_region.layers: [0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 13, 14, 15, 16, 18, 19]
       model.soft.alpha: 5
+    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 66.03, acc_std: 0.93, bwt: -0.62, bwt_std: 0.04}
   lss_sgp:
     label: LSS + SGP
     set: {<<: *bases, model.soft.alpha: 5, model.hard.alpha: 5}
+    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 67.45, acc_std: 0.75, bwt: -0.1, bwt_std: 0.83}

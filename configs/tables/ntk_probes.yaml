@@ -10,28 +10,28 @@ rows:
     method: spectral
     series: Spectral
     x: 20
-    set: {model.probes: 20, model.k: 50}
+    set: {model.probes: 20, model.k: 50, model.mu: 1}
     published: {acc: 71.8, acc_std: 2.4}
   spectral_50:
     label: Spectral, 50 probes
     method: spectral
     series: Spectral
     x: 50
-    set: {model.probes: 50, model.k: 50}
+    set: {model.probes: 50, model.k: 50, model.mu: 1}
     published: {acc: 84.6, acc_std: 1.2}
   spectral_100:
     label: Spectral, 100 probes
     method: spectral
     series: Spectral
     x: 100
-    set: {model.probes: 100, model.k: 50}
+    set: {model.probes: 100, model.k: 50, model.mu: 1}
     published: {acc: 87.9, acc_std: 0.7}
   spectral_200:
     label: Spectral, 200 probes
     method: spectral
     series: Spectral
     x: 200
-    set: {model.probes: 200, model.k: 50}
+    set: {model.probes: 200, model.k: 50, model.mu: 1}
     published: {acc: 88.3, acc_std: 0.4}
   lwf_probes_20:
     label: LwF, 20 probes

@@ -1,0 +1,98 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+AVALANCHE := .venv/.avalanche
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test test-gpu lint tensorboard bench bench-avalanche results
+
+help: ## list the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 22
+	@echo
+	@echo "A paper's target takes SEEDS=N, ONLY='ROW ...', ON=BENCHMARK, SHORT=1 (a reduced protocol) and ARGS='fit options'."
+	@echo "It resumes if stopped. Costs are rough, for the full protocol on one core."
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+install: $(READY) ## make .venv
+
+demo: $(READY) ## fine-tuning beside the spectral regulariser on the bundled digits; offline
+	$(BIN)/cllight table configs/tables/demo.yaml
+
+test: $(READY) ## run the tests
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+test-gpu: $(READY) ## run the tests that need a GPU
+	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "no CUDA device")'
+	$(BIN)/pytest --quiet -m gpu
+
+lint: $(READY) ## ruff, mypy and the import order
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+tensorboard: $(READY) ## serve logs/ on this machine only
+	$(BIN)/tensorboard --logdir logs --host 127.0.0.1
+
+bench: $(READY) ## time the projection steps, the task boundaries, the predictor and the learner
+	$(BIN)/python benchmarks/projection_steps.py
+	$(BIN)/python benchmarks/projection_boundaries.py
+	$(BIN)/python benchmarks/predictor.py
+	$(BIN)/python benchmarks/learner_scaling.py
+
+$(AVALANCHE): $(READY)
+	$(BIN)/pip install --quiet --editable '.[avalanche]'
+	touch $@
+
+bench-avalanche: $(AVALANCHE) ## time Split-MNIST beside Avalanche
+	$(BIN)/python benchmarks/versus_avalanche.py
+
+results: $(READY) ## copy the tables under logs/ into docs/, and write docs/results.md again
+	$(BIN)/python docs/results/update.py logs
+
+TABLE = $(BIN)/cllight table configs/tables/$(1).yaml \
+	$(if $(SEEDS),--seeds $(SEEDS)) $(if $(ONLY),--only $(ONLY)) $(if $(filter-out 0,$(SHORT)),--short) $(ARGS)
+# The NTK paper's tables are on MNIST unless ON=cifar10.
+NTK = $(call TABLE,ntk_$(1)$(addprefix _,$(filter-out mnist,$(ON))))
+# The projection paper's run on each benchmark in turn unless ON names some; one that fails does not stop the others.
+LSS = status=0; $(foreach name,$(or $(ON),$(2)),$(call TABLE,lss_$(1)$(name)) || status=1;) exit $$status
+THREE := cifar100 superclass miniimagenet
+
+ntk-table1: $(READY) ## the predictor on three frozen backbones (20 hours, nearly all for ViT features)
+	$(call TABLE,ntk_predictor)
+ntk-table2: $(READY) ## shared head (6 minutes; ON=cifar10, 7 hours)
+	$(call NTK,shared_head)
+ntk-table3: $(READY) ## drift inside and outside the vulnerable subspace (2 minutes)
+	$(call TABLE,ntk_drift)
+ntk-table4: $(READY) ## a head for each task (5 minutes; ON=cifar10, 5 hours)
+	$(call NTK,multi_head)
+ntk-table5: $(READY) ## Table 3 on CIFAR-10 (3 hours)
+	$(call TABLE,ntk_drift_cifar10)
+ntk-table6: $(READY) ## the number of probes (5 minutes)
+	$(call TABLE,ntk_probes)
+ntk-table7: $(READY) ## the number of modes (3 minutes)
+	$(call TABLE,ntk_modes)
+ntk-figure1: $(READY) ## predicted against real drift, from scratch (4 minutes; ON=cifar10, 1 hour)
+	$(call NTK,scratch)
+ntk-appendix-b: $(READY) ## principal angles, and Figure 1's energy by mode (1 minute; ON=cifar10, 20 minutes)
+	$(call NTK,geometry)
+ntk-appendix-c: $(READY) ## kernel coupling against forgetting (2 minutes; ON=cifar10, 40 minutes)
+	$(call NTK,coupling)
+ntk-mu: $(READY) ## the regulariser's weight (4 minutes; ON=cifar10, 5 hours)
+	$(call NTK,mu)
+ntk-frozen: $(READY) ## frozen ResNet-18 on CIFAR-100 (1 hour, mostly for features)
+	$(call TABLE,ntk_frozen)
+lss-table1: $(READY) ## all 16 methods; ON=cifar100, superclass or miniimagenet (1 to 20 hours a cell, 500 cells)
+	$(call LSS,,$(THREE))
+lss-table2: $(READY) ## the ablation (1 to 20 hours a cell, 190 cells)
+	$(call LSS,ablation_,$(THREE))
+lss-figure3: $(READY) ## the soft penalty alone on CIFAR-100 (7 hours a cell, 5 cells)
+	$(call LSS,soft_,cifar100)
+lss-figure4: $(READY) ## the penalty's weight (7 to 20 hours a cell, 22 cells)
+	$(call LSS,lambda_,cifar100 miniimagenet)
+lss-figure6: $(READY) ## the soft penalty alone, and its weight on Superclass (3 to 20 hours a cell, 26 cells)
+	($(call LSS,soft_,$(THREE))); first=$$?; $(call TABLE,lss_lambda_superclass) && exit $$first

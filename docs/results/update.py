@@ -1,0 +1,46 @@
+"""Copy the bundled tables that were run under a logs folder into this one, and write docs/results.md from them."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from cllight.files import find_config
+from cllight.tables.aggregate import summaries
+from cllight.tables.grid import read_record
+from cllight.tables.render import to_markdown
+
+HERE = Path(__file__).parent
+TABLES = sorted(path.stem for path in find_config("configs/tables").glob("*.yaml") if path.stem != "demo")
+OPENING = """# Results
+
+Written by `make results` from the records in `docs/results/`, which hold every run's `results.json`. Each table comes
+from `cllight table configs/tables/NAME.yaml`. Figures are means ± standard deviations over the seeds, in percent.
+A value under Notes was chosen on validation data. Seconds were taken with other work running, so they are rough;
+[performance](performance.md) has the careful timings. [Claims](claims.md) says what these tables mean for the papers.
+"""
+
+
+def page():
+    sections, missing = [], []
+    for name in sorted(TABLES, key=lambda name: (not name.startswith("ntk"), name)):
+        records = [path for path in (HERE / f"{name}.json", HERE / f"{name}-short.json") if path.exists()]
+        missing += [f"`{name}`"] * (not records)
+        for path in records:
+            record = read_record(path)
+            command = f"`{name}`" + (", with `--short`" if path.stem != name else "")
+            is_plot = record["correlate"] or any(row.entry["x"] is not None for row in summaries(record))
+            picture = f"\n![{name}](results/{path.stem}.png)\n" if is_plot else ""
+            sections.append(f"{to_markdown(record, level=2).rstrip()} Table {command}.\n{picture}")
+    return "\n".join([OPENING, *sections, *([f"## Not run\n\n{', '.join(missing)}.\n"] if missing else [])])
+
+
+def collect(logs):
+    for folder in (logs / "tables" / f"{name}{ending}" for name in TABLES for ending in ("", "-short")):
+        if (folder / "table.png").exists():
+            shutil.copyfile(folder / "table.json", HERE / f"{folder.name}.json")
+            shutil.copyfile(folder / "table.png", HERE / f"{folder.name}.png")
+
+
+if __name__ == "__main__":
+    collect(Path(sys.argv[1]))
+    (HERE.parent / "results.md").write_text(page(), encoding="utf-8")

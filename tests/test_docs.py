@@ -1,0 +1,134 @@
+"""The manual's examples, run as they are written, and every bundled configuration."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from support import BENCHMARKS, METHODS, ROOT, SMALL_BACKBONE, blobs, picture, results, write_classes
+
+from cllight.cli import main
+from cllight.fitting.fit import Fit
+from cllight.tables.cells import run_cell
+from cllight.tables.grid import Job
+from cllight.tables.spec import read_table
+
+TABLES = sorted(path.stem for path in (ROOT / "configs/tables").glob("*.yaml"))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def commands(page):
+    return [
+        shlex.split(line, comments=True)
+        for block in blocks(page, "sh")
+        for line in block.replace("\\\n", "").splitlines()
+    ]
+
+
+def only_run():
+    (run,) = Path("logs").iterdir()
+    found = results(run)
+    shutil.rmtree("logs")
+    return found
+
+
+def test_a_new_method_and_a_new_network(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for name, source in zip(("steady", "wide"), blocks("extending.md", "python"), strict=True):
+        assert len(source.splitlines()) <= 50
+        Path(f"{name}.py").write_text(source)
+    method, network = commands("extending.md")
+    main(method[1:])
+    found = only_run()
+    assert found["acc"] > 80 and found["stored_examples"] == 120
+    main(network[1:])
+    assert only_run()["acc"] > 80
+
+
+def test_the_predictor_page():
+    names = {}
+    exec(blocks("predictor.md", "python")[0], names)
+    assert [drift.shape for drift in names["after_each"]] == [(10, 3)] * 2
+    main(commands("predictor.md")[0][1:])
+    assert only_run()["tasks"][1]["prediction"]["last_layer_finite_time"]["cosine"] > 0.9
+
+
+def test_the_table_example(capsys):
+    Path("mine.yaml").write_text(blocks("tables.md", "yaml")[0])
+    main(["table", "mine.yaml"])
+    assert "Replay, 50 examples leads finetune" in capsys.readouterr().out
+
+
+def test_the_learner_walk_through(capsys):
+    for folder, classes in {"pets": ["cat", "dog"], "farm": ["cow", "hen"], "zoo": ["lion"]}.items():
+        write_classes(folder, classes)
+    Path("holiday").mkdir()
+    picture("lion", 99, (60, 45)).save("holiday/1.png")
+    for index, (program, *words) in enumerate(commands("learner.md")):
+        if program == "cllight":
+            main(words + SMALL_BACKBONE * (index == 0))
+        else:
+            subprocess.run([program, *words], check=True)
+    printed = capsys.readouterr().out
+    assert "holiday/1.png,lion," in printed and "forgot zoo" in printed
+    assert re.search(r"pets +100.0% +100.0%\nfarm +100.0% +100.0%\nzoo +0.0% +100.0%", printed)
+    without_cllight = (
+        "import sys; sys.modules.update(cllight=None, timm=None, lightning=None)\n" + blocks("learner.md", "python")[0]
+    )
+    assert subprocess.check_output([sys.executable, "-c", without_cllight], text=True).strip() == "lion"
+
+
+def test_links_and_names():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    assert all(f"`{name}`" in (ROOT / "docs/methods.md").read_text() for name in METHODS)
+    assert all(f"`{name}`" in (ROOT / "docs/running.md").read_text() for name in BENCHMARKS)
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    root = tmp_path_factory.mktemp("stand-ins")
+    sets = {
+        "mnist": (10, (28, 28)),
+        "cifar10": (10, (8, 8, 3)),
+        "cifar100": (100, (19, 19, 3)),
+        "miniimagenet": (100, (17, 17, 3)),
+    }
+    for name, (classes, shape) in (sets | {"fashion_mnist": sets["mnist"]}).items():
+        np.savez(root / f"{name}.npz", **blobs(classes, 26 if classes == 10 else 2, 1, shape))
+    return root
+
+
+def test_the_makefile_reaches_every_table():
+    targets = re.findall(r"^((?:ntk|lss)-[\w-]+|demo):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    dry_run = ["make", "--dry-run", "--old-file=.venv/.installed", "-C", ROOT]
+    printed = subprocess.check_output([*dry_run, *targets], text=True)
+    printed += subprocess.check_output(
+        [*dry_run, "ON=cifar10", *(name for name in targets if "ntk" in name)], text=True
+    )
+    assert sorted(set(re.findall(r"configs/tables/(\w+)\.yaml", printed))) == TABLES
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_table_has_valid_rows_and_runs(stand_ins, name):
+    """Every row's options are parsed; the last row trains, at a tiny size."""
+    *others, last = read_table(f"configs/tables/{name}.yaml").rows.values()
+    for row in {(row.method, *row.set, *row.choose): row for row in others}.values():
+        assert Fit(row.arguments(row.candidates()[-1])).model
+    tiny = [f"--data.root={stand_ins}", "--data.first_tasks=2", "--model.epochs=1", "--trainer.logger=false"]
+    tiny += ["--trainer.enable_checkpointing=false", "--trainer.accelerator=cpu"]
+    if "frozen" in last.benchmark:
+        tiny += [*SMALL_BACKBONE, *["--model.width=64"] * ("ranpac" in last.method)]
+    if "AlexNet" in yaml.safe_load((ROOT / last.benchmark).read_text())["model"]["init_args"]["network"]["class_path"]:
+        tiny.append("--model.fisher_examples=2")
+    cell = run_cell(Path("cells"), 1, Job([*last.arguments(last.candidates()[0]), *tiny], False), 0)
+    assert len(cell.get("matrix", ())) == 2, cell
