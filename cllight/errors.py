@@ -9,6 +9,10 @@ class DivergedError(CllightError):
     """Training produced a number that is not finite."""
 
 
+class DamagedError(CllightError):
+    """A saved file fails its checks."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise CllightError(message)

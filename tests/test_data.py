@@ -184,6 +184,13 @@ def test_undivided_folders_are_split_and_resized(tmp_path):
         load_dataset("miniimagenet", str(tmp_path))
 
 
+def test_splits_with_different_classes_are_pooled(tmp_path):
+    write_folders(tmp_path / "blobs", blobs(train=12), {"train": "train"})
+    (tmp_path / "blobs/val").mkdir()
+    (tmp_path / "blobs/train/class 5").rename(tmp_path / "blobs/val/class 5")
+    assert np.bincount(load_dataset("blobs", str(tmp_path)).y_test).tolist() == [2] * 6
+
+
 def test_download_from_a_loopback_server(tmp_path, monkeypatch):
     arrays, resources, served = blobs(10, 3, 1, (28, 28)), [], tmp_path / "served"
     served.mkdir()

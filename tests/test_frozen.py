@@ -14,6 +14,7 @@ from support import SMALL_BACKBONE, Interrupted, blobs, fit, picture, results, t
 from cllight.data import feature_cache
 from cllight.data.feature_cache import cached_features
 from cllight.errors import CllightError
+from cllight.memory.moments import Moments
 from cllight.networks import Backbone
 
 BACKBONE = {"network": "cllight.networks.Backbone", "scenario": "class"}
@@ -185,3 +186,13 @@ def test_class_means_are_nearest_in_the_shrunk_metric(data):
     assert (
         np.corrcoef(*((each - each.mean(1, keepdims=True)).flatten() for each in (logits, -distances)))[0, 1] > 1 - 1e-9
     )
+
+
+def test_reweighing_all_classes_alike_is_exact():
+    features, labels = torch.randn(30, 4).double(), torch.arange(30) % 3
+    halved, direct = Moments(), Moments()
+    for moments, weight in ((halved, 1.0), (direct, 0.5)):
+        moments.reserve(4, 4)
+        moments.add(features, labels, torch.full((30,), weight).double())
+    halved.reweigh(torch.tensor([0.5, 0.5, 0.5, 0.0]).double())
+    torch.testing.assert_close(halved.state_dict(), direct.state_dict())

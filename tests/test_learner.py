@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import random
 import shutil
 import zipfile
 from pathlib import Path
@@ -78,7 +80,7 @@ def test_any_method_learns_on_after_the_old_folder_is_gone(two, method):
     old, new = learn("farm")
     assert (first.before, old.before, new.name) == (None, first.after, "farm") and first.after == 100
     assert new.before <= 100 / 3 + 1e-9 and old.after + new.after > 90
-    assert results("run")["classes"] == ["cat", "dog", "cow", "hen"]
+    assert results("run")["classes"] == ["cat", "dog", "cow", *["dog"] * len(heads), "hen"]
     assert {label for _, label in labels("farm", task="farm")} <= {"cow", "dog", "hen"}
 
 
@@ -202,12 +204,12 @@ def test_a_benchmark_run_is_not_a_learner(data, two):
     [
         method_file("ridge"),
         method_file("class_means"),
-        [*TRAINABLE, "--model.network=cllight.networks.MLP", *method_file("er")],
+        [*TRAINABLE, "--model.network=cllight.networks.MLP", *method_file("er"), "--model.memory_size=12"],
     ],
 )
 def test_rare_tiny_and_single_classes(options):
     learn(write_classes("one", {"cat": 1}), *options)
-    learn(write_classes("skewed", {"dog": 150, "hen": 2}))
+    learn(write_classes("skewed", {"dog": 250, "hen": 2}))
     learn(write_classes("single", {"cow": 3}))
     names = ["cat", "dog", "hen", "cow"]
     assert labels(write_classes("unseen", names, 3, 900)) >= {(name, name) for name in names}
@@ -215,7 +217,7 @@ def test_rare_tiny_and_single_classes(options):
 
 
 def test_the_held_out_set_can_be_turned_off(two):
-    learn("pets", "--data.keep_held_out=false")
+    learn("pets", "--data.held_out=0")
     old, new = learn("farm", "--trainer.logger=true")
     assert (old.before, old.after, new.after) == (None, None, 100)
     assert (results("run")["matrix"], results("run")["held_out_examples"]) == ([[100], [None, 100]], 0)
@@ -290,3 +292,36 @@ def test_an_export_predicts_the_same(two, options, task):
         names = " ".join(torch.export.load("model.pt2").state_dict)
         assert all(str(Path(cllight.__file__).parent).encode() not in archive.read(name) for name in archive.namelist())
     assert not any(word in names for word in ("reservoir", "fitting", "memories"))
+
+
+@pytest.mark.parametrize("method", ["ridge", "class_means"])
+def test_a_class_topped_up_a_photo_at_a_time_is_weighed_as_if_it_came_at_once(method):
+    settings = [*method_file(method), "--data.held_out=0"]
+    whole = write_classes("whole", {"cat": 20, "dog": 26})
+    learn(whole, *settings, run="once")
+    learn(write_classes("growing", {"cat": 20, "dog": 20}), *settings)
+    for count in range(21, 27):
+        learn(write_classes("growing", {"dog": count}))
+    sums = [state["fitting.by_class"] + state["held_out.by_class"] for state in (tensors("run"), tensors("once"))]
+    torch.testing.assert_close(*sums)
+    assert all(each.confidence > 0.8 and each.label in each.path for each in cllight.predict("run", whole))
+
+
+def test_undo_recovers_from_a_damaged_checkpoint(two):
+    learn("pets")
+    before = Path("run/last.ckpt").read_bytes()
+    learn("farm")
+    Path("run/last.ckpt").write_bytes(b"")
+    assert "cllight undo" in refusal(["predict", "run", "farm"])
+    cllight.undo("run")
+    assert Path("run/last.ckpt").read_bytes() == before and len(results("run")["matrix"]) == 1
+
+
+def test_odd_names_and_the_callers_random_state(two, monkeypatch):
+    Path(os.fsdecode(b"pets/cat/caf\xe9.txt")).touch()
+    states = random.getstate(), torch.get_rng_state().tolist()
+    learn("pets", name="caf\u00e9")
+    assert any(r"caf\xe9.txt" in note for note in results("run")["notes"])
+    monkeypatch.chdir("pets/cat")
+    assert len(cllight.predict("../../run", "..", task="cafe\u0301")) == 28
+    assert (random.getstate(), torch.get_rng_state().tolist()) == states

@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 
 from cllight.callbacks.base import TaskCallback
+from cllight.data.examples import Batch, Examples
 from cllight.memory.modes import Modes
 from cllight.memory.replay import ExampleMemory, Reservoir
 from cllight.ntk.jacobian import jacobian_blocks
@@ -30,18 +32,25 @@ class StoreExamples(TaskCallback):
 class FillReservoir(TaskCallback):
     """Offer a finished task's examples to a reservoir. Only those that get in are run through the network."""
 
-    def __init__(self, reservoir: Reservoir) -> None:
-        self.reservoir = reservoir
+    def __init__(self, reservoir: Reservoir, evenly: bool) -> None:
+        self.reservoir, self.evenly = reservoir, evenly
 
     def on_task_end(self, method: "Method") -> None:
-        if winners := self.reservoir.admit(len(method.task.train)):
-            chosen = method.task.train.subset(torch.tensor(list(winners.values()), device=method.device))
-            with method.inference(method.cursor.task):
-                logits = torch.cat([logits for _, logits in method.predictions(chosen)])
-            self.reservoir.put(list(winners), chosen[:], logits)
+        train = method.task.train
+        if self.evenly:
+            self.reservoir.add(*_with_logits(method, train.sample_evenly(self.reservoir.capacity)))
+            self.reservoir.trim_evenly()
+        elif winners := self.reservoir.admit(len(train)):
+            chosen = train.subset(torch.tensor(list(winners.values()), device=method.device))
+            self.reservoir.put(list(winners), *_with_logits(method, chosen))
 
 
-def task_eigenmodes(method: "Method", task: int, x: torch.Tensor, kernel: Kernel, k: Rank, energy: float) -> Eigenmodes:
+def _with_logits(method: "Method", examples: Examples) -> tuple[Batch, Tensor]:
+    with method.inference(method.cursor.task):
+        return examples[:], torch.cat([logits for _, logits in method.predictions(examples)])
+
+
+def task_eigenmodes(method: "Method", task: int, x: Tensor, kernel: Kernel, k: Rank, energy: float) -> Eigenmodes:
     """The leading modes of the kernel on a task's inputs ``x``, over all the head's outputs; zero for other heads."""
     own = method.stream.tasks[task].outputs
     outputs = own if method.has_task_heads else range(len(method.stream.classes))

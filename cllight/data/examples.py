@@ -30,6 +30,13 @@ def pick(inputs: Tensor | DiskRows, rows: Tensor) -> Tensor:
     return inputs.movedim(1, -1).index_select(0, rows).movedim(-1, 1)
 
 
+def places_in_class(labels: Tensor) -> Tensor:
+    """For each example, how many of its class come before it."""
+    ordered, by_class = labels.sort(stable=True)
+    places = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(places).index_copy_(0, by_class, places)
+
+
 @dataclass(frozen=True)
 class Examples:
     """Some rows of a data set. Tasks share one ``inputs`` tensor, so dividing a set copies no image."""
@@ -66,10 +73,7 @@ class Examples:
         return self if count is None else self.subset(self.places_in_class() < count)
 
     def places_in_class(self) -> Tensor:
-        """For each example, how many of its class come before it."""
-        labels, by_class = self.labels.sort(stable=True)
-        places = torch.arange(len(self), device=labels.device) - torch.searchsorted(labels, labels)
-        return torch.empty_like(places).index_copy_(0, by_class, places)
+        return places_in_class(self.labels)
 
     def batches(self, size: int) -> Iterator[Batch]:
         """In order. A last example joins the batch before it, because one example has no batch statistics."""

@@ -13,7 +13,7 @@ from cllight.data.feature_cache import FeatureCache
 from cllight.data.intake import take_in
 from cllight.data.listing import class_name, require_class_count
 from cllight.data.stream import Task, TaskStream
-from cllight.errors import require, require_positive
+from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.backbone import Backbone
 
 HELD_OUT_SHARE, SMALLEST_CLASS_TO_SPLIT = 0.15, 4
@@ -26,8 +26,8 @@ class FolderStream(TaskStream):
     Args:
         scenario: ``class``: one head over all classes. ``task``: a prediction names its task.
         image_size: The side that images are scaled to. A pretrained backbone uses its own.
-        held_out: The most images of a class that are set aside to score a task.
-        keep_held_out: Keep them in the learner, so that later calls can score this task again.
+        held_out: The most images of a class that are set aside, and kept, to score this task now and later. With 0,
+            none is set aside or kept.
         validation: The share held out for the plateau schedule, where the folder has no ``val/``.
         batch_size: Images a step.
         mean: Subtracted from pixels in [0, 1]; one value, or one for each channel.
@@ -36,12 +36,13 @@ class FolderStream(TaskStream):
         flip: Mirror training images half the time.
     """
 
+    balances_classes = True
+
     def __init__(
         self,
         scenario: Literal["class", "task"] = "class",
         image_size: int = 64,
         held_out: int = 50,
-        keep_held_out: bool = True,
         validation: float = 0.0,
         batch_size: int = 32,
         mean: Sequence[float] = (0.5,),
@@ -53,9 +54,11 @@ class FolderStream(TaskStream):
             "own", scenario=scenario, validation=validation, batch_size=batch_size, mean=mean, std=std,
             crop_padding=crop_padding, flip=flip,
         )  # fmt: skip
-        require_positive(image_size=image_size, held_out=held_out)
+        require_positive(image_size=image_size)
+        require_non_negative(held_out=held_out)
         require({len(mean), len(std)} <= {1, 3}, "data.mean and data.std need one value or three")
-        self.side, self.held_out, self.keep_held_out = image_size, held_out, keep_held_out
+        self.side, self.held_out = image_size, held_out
+        self.kept: list[bool] = []  # whether each task's test examples go into the checkpoint
         self.classes: list[str] = []
         self.keys = self.key_labels = torch.empty(0, dtype=torch.long)  # of every image seen, to recognise it again
         self.notes: list[str] = []
@@ -68,22 +71,27 @@ class FolderStream(TaskStream):
             rows = torch.arange(len(labels), device=device)
             held = Examples(task["inputs"].to(device), rows, labels, torch.full_like(rows, index))
             self.tasks.append(Task(task["name"], task["outputs"], held.subset(slice(0)), held.subset(slice(0)), held))
-        self.stop = len(self.tasks)
+        self.stop, self.kept = len(self.tasks), [True] * len(self.tasks)
 
     def add_folder(
         self, source: Path, name: str | None, cache: FeatureCache | None, device: torch.device, skip: bool
     ) -> bool:
         """Make the folder the next task. False if it holds no training image that is new."""
+        name = self._task_name(source, name)
         learnt = dict(zip(self.keys.tolist(), (self.classes[label] for label in self.key_labels.tolist()), strict=True))
         intake = take_in(source, self.side, cache, device, learnt, skip)
         names = sorted({entry.label for entry in intake.entries if entry.split == "train"})
         self.notes = intake.notes
         if not names:
             return False
-        self.classes += [label for label in names if label not in self.classes]
+        # A task's head is its own, so there a class seen before gets another output under the same name.
+        shared = {label: output for output, label in enumerate(self.classes)} if self.scenario == "class" else {}
+        added = [label for label in names if label not in shared]
+        outputs = shared | {label: output for output, label in enumerate(added, len(self.classes))}
+        output_of = {label: outputs[label] for label in names}
+        self.classes += added
         require_class_count(len(self.classes), source)
         self._note_near_names()
-        output_of = {label: self.classes.index(label) for label in names}
         labels = torch.tensor([output_of.get(entry.label, -1) for entry in intake.entries], device=device)
         rows = torch.arange(len(labels), device=device)
         everything = Examples(intake.inputs, rows, labels, torch.full_like(rows, len(self.tasks)))
@@ -95,33 +103,30 @@ class FolderStream(TaskStream):
             )
             for split in ("train", "val", "test")
         )
-        self.tasks.append(
-            Task(self._task_name(source, name), sorted(output_of.values()), *self._divide(train, validation, test))
-        )
-        self.keys = torch.cat([self.keys, torch.tensor(intake.keys)[labels.cpu() >= 0]])
-        self.key_labels = torch.cat([self.key_labels, labels[labels >= 0].cpu()])
+        task = Task(name, sorted(output_of.values()), *self._divide(train, validation, test))
+        self.tasks.append(task)
+        self.kept.append(self.held_out > 0)
+        # Other validation and test images may yet be taught.
+        used = torch.cat([train.rows, task.test.rows[: None if self.held_out else 0]]).unique().cpu()
+        self.keys = torch.cat([self.keys, torch.tensor(intake.keys)[used]])
+        self.key_labels = torch.cat([self.key_labels, labels.cpu()[used]])
         self.stop, self._example = len(self.tasks), torch.zeros_like(train[:1].x.cpu()).repeat_interleave(2, dim=0)
         return True
 
     def _divide(self, train: Examples, validation: Examples, test: Examples) -> tuple[Examples, Examples, Examples]:
         test = test if len(test) else validation
-        if len(test) > len(test.first_of_each_class(self.held_out)):
-            self.notes.append(
-                f"scoring on the first {self.held_out} test images of each class; --data.held_out sets that"
-            )
-        test = test.first_of_each_class(self.held_out)
-        unscored = ~torch.isin(train.labels, test.labels)
-        train, more = _set_aside(train, HELD_OUT_SHARE * unscored, self.held_out)
-        test = Examples.union([test, more])
+        if self.held_out:
+            if len(test) > len(test.first_of_each_class(self.held_out)):
+                self.notes.append(f"scoring on {self.held_out} test images of each class; --data.held_out sets that")
+            train, more = _set_aside(train, HELD_OUT_SHARE * ~torch.isin(train.labels, test.labels), self.held_out)
+            test = Examples.union([test.first_of_each_class(self.held_out), more])
         if self.validation and not len(validation):
             train, validation = _set_aside(
                 train, torch.full_like(train.labels, self.validation, dtype=torch.float), len(train)
             )
 
         if not len(test):
-            self.notes.append(
-                "the classes are too small to hold images out, so this task is scored on its training images"
-            )
+            self.notes.append("no image is held out, so this task is scored on its training images")
         return train, validation, test if len(test) else train
 
     def _task_name(self, source: Path, wanted: str | None) -> str:
@@ -167,7 +172,7 @@ class FolderStream(TaskStream):
 
     def description(self) -> dict[str, Any]:
         content = self.keys.numpy().tobytes() + self.key_labels.numpy().tobytes() + repr(self.classes).encode()
-        held = sum(len(task.test) for task in self.tasks) * self.keep_held_out
+        held = sum(len(task.test) * kept for task, kept in zip(self.tasks, self.kept, strict=True))
         return {
             "data_fingerprint": hashlib.sha256(content).hexdigest()[:16],
             "classes": self.classes,
@@ -175,7 +180,7 @@ class FolderStream(TaskStream):
         }
 
     def state_dict(self) -> dict[str, Any]:
-        kept = [task.test[: None if self.keep_held_out else 0] for task in self.tasks]
+        kept = [task.test[: None if keep else 0] for task, keep in zip(self.tasks, self.kept, strict=True)]
         return {
             "classes": self.classes,
             "side": self.side,

@@ -19,6 +19,10 @@ TEST_SHARE, TEST_SEED = 1 / 6, 1234  # for a set that comes undivided; MiniImage
 def list_splits(folder: Path) -> tuple[Listing, Listing]:
     """Training and test files by class. ``val/`` is the test set where there is no ``test/``."""
     found = list_images(folder)
+    if len({entry.label for entry in found.entries}) == len({(entry.label, entry.split) for entry in found.entries}):
+        # MiniImageNet's few-shot layout divides the classes, not their images.
+        found.entries = [entry._replace(split="train") for entry in found.entries]
+    found.drop_untrained_classes()
     require(not found.problems, "; ".join(found.problems[:5]))
     splits: dict[str, Listing] = {}
     for entry in found.entries:

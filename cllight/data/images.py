@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 from torch import Tensor
 
 from cllight.errors import CllightError, require
@@ -21,6 +21,11 @@ EXTENSIONS = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", 
 UNSUPPORTED = {
     ".arw", ".avif", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".heic", ".heif", ".ico", ".jp2", ".jxl", ".nef", ".orf",
     ".pgm", ".ppm", ".psd", ".raf", ".raw", ".rw2", ".svg", ".tga",
+}  # fmt: skip
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT, 3: Image.Transpose.ROTATE_180, 4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270, 7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
 }  # fmt: skip
 MOST_PIXELS = 170_000_000  # just under where Pillow itself refuses
 
@@ -51,7 +56,10 @@ def read_image(path: str, least_side: int | None = None) -> Image.Image:
             require(file.width * file.height <= MOST_PIXELS, f"it has more than {MOST_PIXELS:,} pixels")
             if least_side:
                 file.draft(None, (least_side, least_side))
-            return _as_rgb(ImageOps.exif_transpose(file))
+            file.load()
+            # ImageOps.exif_transpose would also rewrite the tags, and fails on some cameras' mistyped ones.
+            turn = TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+            return _as_rgb(file if turn is None else file.transpose(turn))
     except Image.DecompressionBombError as error:
         raise CllightError(f"{path}: it has more than {MOST_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
@@ -77,20 +85,20 @@ def to_square(images: Tensor, side: int) -> Tensor:
     """The centre square of uint8 images, at ``side`` pixels. An exported model runs this same code."""
     height, width = images.shape[2:]
     shorter = torch.sym_min(height, width)
-    # Gathered, since a slice would tie an exported model to portrait or to landscape images.
-    kept = torch.arange(shorter)
-    square = (
-        images.movedim(1, -1)
-        .index_select(1, kept + (height - shorter) // 2)
-        .index_select(2, kept + (width - shorter) // 2)
-    )
-    square = square.movedim(-1, 1)
+    square = images.movedim(1, -1)
+    for axis, start in ((1, (height - shorter) // 2), (2, (width - shorter) // 2)):
+        # A slice would tie an exported model to portrait or to landscape images.
+        gather = torch.compiler.is_exporting()
+        square = (
+            square.index_select(axis, torch.arange(shorter) + start) if gather else square.narrow(axis, start, shorter)
+        )
+    square = square.contiguous().movedim(-1, 1)
     return F.interpolate(square, (side, side), mode="bicubic", antialias=True)
 
 
-def read_square(path: str, side: int) -> np.ndarray:
-    """side × side × 3."""
-    pixels = torch.from_numpy(np.array(read_image(path, 2 * side)))
+def read_square(path: str, side: int, quick: bool = True) -> np.ndarray:
+    """side × side × 3. ``quick`` lets a large JPEG be decoded at a reduced size, which moves pixels very slightly."""
+    pixels = torch.from_numpy(np.array(read_image(path, 2 * side if quick else None)))
     return to_square(pixels[None].movedim(-1, 1), side)[0].movedim(0, -1).contiguous().numpy()
 
 

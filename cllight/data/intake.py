@@ -14,7 +14,7 @@ from tqdm import tqdm
 from cllight.data.disk_rows import DiskRows
 from cllight.data.feature_cache import CHUNK, FeatureCache, image_key
 from cllight.data.images import in_parallel, read_square
-from cllight.data.listing import Entry, list_images
+from cllight.data.listing import Entry, list_images, printable
 from cllight.errors import CllightError, require
 
 PROBLEMS_IN_MESSAGE = 5
@@ -77,6 +77,7 @@ def take_in(
 ) -> Intake:
     """With a ``cache`` the inputs are its backbone's features. ``learnt`` holds the label of each image seen before."""
     found = list_images(source)
+    found.drop_untrained_classes()
     screen, inputs = _Screen(learnt, found.problems), DiskRows()
     places: dict[int, int] = {}
 
@@ -104,6 +105,7 @@ def take_in(
     for paths, what in ((found.other_files, "files that are not images"), (screen.repeats, "repeats of other images")):
         notes += [f"left out {len(paths)} {what}, such as {paths[0]}"] if paths else []
     notes += [f"left out {screen.known} images that this learner has already seen"] if screen.known else []
+    notes = [printable(note) for note in notes]
     order = sorted(places.keys() - screen.contested)
     inputs.places = np.array([places[key] for key in order], np.int64)
     require(order or screen.known, f"{source} holds no usable image; {'; '.join(notes[:3])}")

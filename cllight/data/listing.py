@@ -35,9 +35,15 @@ class Found:
     problems: list[str] = field(default_factory=list)
     other_files: list[str] = field(default_factory=list)
 
+    def drop_untrained_classes(self) -> None:
+        trained = {entry.label for entry in self.entries if entry.split == "train"}
+        orphans = {entry.label: entry.path for entry in self.entries if entry.label not in trained}
+        self.problems += [f"{path}: its class, {label}, has no training image" for label, path in orphans.items()]
+        self.entries = [entry for entry in self.entries if entry.label in trained]
+
     def images_under(self, folder: str) -> Iterator[str]:
         """Through nested folders and links, visiting each real folder once."""
-        visited = {os.path.realpath(folder), *map(str, Path(folder).absolute().parents)}
+        visited = {os.path.realpath(folder), *map(str, Path(os.path.abspath(folder)).parents)}
 
         def unreadable(error: OSError) -> None:
             self.problems.append(f"{error.filename}: {error.strerror}")
@@ -66,9 +72,14 @@ def _is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in CLUTTER
 
 
+def printable(text: str) -> str:
+    """Bytes of a file name that are not UTF-8 are shown as escapes."""
+    return os.fsencode(text).decode(errors="backslashreplace")
+
+
 def class_name(text: str) -> str:
-    """One spelling for composed and decomposed accents. Bytes that are not UTF-8 are shown as escapes."""
-    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace")).strip()
+    """One spelling for composed and decomposed accents."""
+    return unicodedata.normalize("NFC", printable(text)).strip()
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -162,7 +173,4 @@ def list_images(source: Path) -> Found:
     trained = {entry.label for entry in found.entries if entry.split == "train"}
     require(trained, "; ".join([f"{source} holds no training image", *found.problems[:3]]))
     require_class_count(len(trained), source)
-    orphans = {entry.label: entry.path for entry in found.entries if entry.label not in trained}
-    found.problems += [f"{path}: its class, {label}, has no training image" for label, path in orphans.items()]
-    found.entries = [entry for entry in found.entries if entry.label in trained]
     return found

@@ -67,6 +67,8 @@ class TaskStream(LightningDataModule):
         flip: Mirror training images half the time.
     """
 
+    balances_classes = False  # whether every class should count the same, however few images it has
+
     def __init__(
         self,
         name: str = "digits",

@@ -44,10 +44,12 @@ class Fit(LightningCLI):
     """Parses the arguments and builds everything; ``run`` then trains."""
 
     command, default_method = "fit", "cllight.methods.Finetune"
+    tunes_process = True
     stream_class: type[TaskStream] = TaskStream
 
     def __init__(self, arguments: Sequence[str]) -> None:
-        process.tune()
+        if self.tunes_process:
+            process.tune()
         process.quieten()
         try:
             super().__init__(

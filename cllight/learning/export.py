@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 
 from cllight.data.images import to_square
@@ -37,6 +38,7 @@ class Deployed(nn.Module):
         return self.net(x if self.backbone is None else self.backbone(x.float() / 255).flatten(1)).softmax(1)
 
 
+@isolate_rng()
 def export(run: str | Path, file: str | Path, task: str | None = None) -> None:
     """Write a ``torch.export`` program, with the class names as its extra file ``classes.json``."""
     fit, file = open_learner(run, ["--trainer.accelerator=cpu"]), Path(file)

@@ -1,5 +1,6 @@
 """What learning a folder would cost each old task."""
 
+import math
 import tempfile
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 
 from cllight.data.examples import Examples
@@ -52,6 +54,7 @@ class Forecast:
     notes: list[str]
 
 
+@isolate_rng()
 def forecast(run: str | Path, folder: str | Path, *options: str, skip_problems: bool = False) -> Forecast:
     """Rehearse ``learn`` on a throwaway copy of the learner in ``run``: whole where that is cheap, else in short."""
     learner = LearnerFolder(Path(run))
@@ -96,12 +99,12 @@ def forecast(run: str | Path, folder: str | Path, *options: str, skip_problems: 
 
 
 def _shorten(fit: LearnerFit) -> None:
-    """Fewer epochs and, where that is not enough, part of one."""
+    """Fewer epochs, each cut a little short."""
     schedule = fit.model.schedule
-    epochs = max(1, int(schedule.epochs * REHEARSED_SHARE))
+    epochs = math.ceil(schedule.epochs * REHEARSED_SHARE)
     batches = -(-len(fit.datamodule.tasks[-1].train) // fit.datamodule.batch_size)
     fit.model.schedule = replace(schedule, epochs=epochs)
-    fit.trainer.limit_train_batches = max(1, round(batches * min(1.0, schedule.epochs * REHEARSED_SHARE / epochs)))
+    fit.trainer.limit_train_batches = max(1, round(batches * schedule.epochs * REHEARSED_SHARE / epochs))
 
 
 def _risks(classes: list[str], labels: Tensor, now: Tensor, after: Tensor) -> list[ClassRisk]:

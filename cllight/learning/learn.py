@@ -5,7 +5,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from cllight.errors import CllightError, require
+from lightning.pytorch.utilities.seed import isolate_rng
+
+from cllight.errors import CllightError, DivergedError, require
 from cllight.files import write_text
 from cllight.learning.learner_fit import LearnerFit
 from cllight.learning.scores import ScoreBefore
@@ -23,6 +25,7 @@ class TaskScore:
     after: float | None
 
 
+@isolate_rng()
 def learn(
     run: str | Path, folder: str | Path, *options: str, name: str | None = None, skip_problems: bool = False
 ) -> list[TaskScore]:
@@ -62,8 +65,9 @@ def _train(fit: LearnerFit, known_classes: int) -> None:
     fit.trainer.callbacks.append(ScoreBefore(known_classes))  # type: ignore[attr-defined]
     try:
         fit.trainer.fit(fit.model, datamodule=fit.datamodule, ckpt_path=start, weights_only=True)
-    except CllightError:
-        shutil.rmtree(fit.workshop)
+    except CllightError as error:
+        if isinstance(error, DivergedError) or not fit.folder.checkpoint.exists():
+            shutil.rmtree(fit.workshop)
         raise
     require(
         len(fit.model.history) == len(fit.datamodule.tasks), "training stopped early; the same command continues it"

@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 
 from cllight.data.feature_cache import FeatureCache
 from cllight.data.folder_stream import FolderStream
+from cllight.data.listing import class_name
 from cllight.errors import require
 from cllight.fitting.fit import Fit
 from cllight.fitting.identity import Identity
@@ -26,13 +26,14 @@ PER_TASK = {
     ),
     *(f"model.{name}" for name in ("weight_decay", "clip_norm", "drift_penalty", "strength", "mu", "alpha", "beta")),
     *(f"model.{name}" for name in ("soft_weight", "temperature", "regularisation", "threshold", "threshold_growth")),
-    *(f"data.{name}" for name in ("held_out", "keep_held_out", "validation", "batch_size", "crop_padding", "flip")),
+    *(f"data.{name}" for name in ("held_out", "validation", "batch_size", "crop_padding", "flip")),
 }
 
 
 class LearnerFit(Fit):
     command, default_method = "learn", "cllight.methods.Ridge"
     stream_class = FolderStream
+    tunes_process = False  # the Python API runs in its caller's process
     datamodule: FolderStream
     model: Method
 
@@ -62,7 +63,7 @@ class LearnerFit(Fit):
                 body.download = False
             if self.frozen:
                 require(learner.backbone.exists(), f"{learner.backbone} is missing; copy the learner's whole folder")
-                self.frozen.restore(load_checkpoint(learner.backbone)["weights"])
+                self.frozen.restore(load_checkpoint(learner.backbone, "restore it from a copy")["weights"])
 
     def default_folder(self) -> Path:
         return self.workshop
@@ -75,6 +76,9 @@ class LearnerFit(Fit):
         stream, body = self.datamodule, self.model.body
         if isinstance(body, Backbone) and not self.saved:
             stream.side = body.pretrained.resized
+        self.model.accept(stream)
+        if self.frozen:
+            stream.use_features(self.frozen)
         cache = FeatureCache(self.frozen.pretrained) if self.frozen else None
         return stream.add_folder(source, name, cache, self.device, skip_problems)
 
@@ -89,6 +93,7 @@ class LearnerFit(Fit):
 
     def task_index(self, name: str | None) -> int | None:
         """None stands for all classes at once."""
+        name = name and class_name(name)
         names = [task.name for task in self.datamodule.tasks]
         require(name is None or name in names, f"there is no task {name}; the tasks are {', '.join(names)}")
         needed = self.datamodule.scenario == "task" and len(names) > 1
@@ -106,5 +111,4 @@ def _portable(config: dict[str, Any]) -> dict[str, Any]:
 
 def open_learner(run: str | Path, options: Sequence[str] = ()) -> LearnerFit:
     learner = LearnerFolder(Path(run))
-    with torch.random.fork_rng(devices=[]):
-        return LearnerFit(learner, learner.load(), options, learner.workshop)
+    return LearnerFit(learner, learner.load(), options, learner.workshop)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 
 from cllight.data.feature_cache import extract
@@ -57,7 +58,9 @@ def _answer(
 ) -> Iterator[Prediction | CllightError]:
     yield from map(CllightError, problems)
     names = [fit.datamodule.classes[output] for output in outputs_of(fit, task)]
-    decoded = zip(files, in_parallel(partial(read_square, side=fit.datamodule.side), files, 4 * BATCH), strict=True)
+    decoded = zip(
+        files, in_parallel(partial(read_square, side=fit.datamodule.side, quick=False), files, 4 * BATCH), strict=True
+    )
     while chunk := list(islice(decoded, BATCH)):
         yield from (result for _, result in chunk if isinstance(result, CllightError))
         if good := [(path, result) for path, result in chunk if not isinstance(result, CllightError)]:
@@ -67,6 +70,7 @@ def _answer(
                 yield Prediction(path, names[output], confidence)
 
 
+@isolate_rng()
 def predict(run: str | Path, *paths: str | Path, task: str | None = None) -> list[Prediction]:
     """Classify image files and the images under folders. With ``task``, only among that task's classes."""
     answers = []

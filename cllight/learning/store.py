@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cllight.errors import require
+from cllight.errors import DamagedError, require
 from cllight.files import write_text
 from cllight.runs.checkpoint import load_checkpoint
 from cllight.runs.folder import RunFolder
@@ -43,7 +43,7 @@ class LearnerFolder(RunFolder):
 
     def load(self) -> Checkpoint:
         require(self.checkpoint.exists(), f"{self.path} holds no learner; cllight learn makes one")
-        checkpoint = load_checkpoint(self.checkpoint)
+        checkpoint = load_checkpoint(self.checkpoint, "restore it from a copy, or go back one task with cllight undo")
         require(STREAM_KEY in checkpoint, f"{self.path} holds a benchmark run, not a learner")
         return checkpoint
 
@@ -77,12 +77,19 @@ class LearnerFolder(RunFolder):
 
     def undo(self) -> str:
         """Returns the name of the task that was taken back."""
-        history = history_of(self.load())
-        task, earlier = len(history), self._before(len(history))
+        kept = [int(path.stem.rpartition("-")[2]) for path in (self.path / "undo").glob("before-task-*.ckpt")]
+        try:
+            history = history_of(self.load())
+            task, name = len(history), history[-1]["name"]
+        except DamagedError:
+            if not kept:
+                raise
+            task, name = max(kept), "the damaged last task"
+        earlier = self._before(task)
         require(
-            task == 1 or earlier.exists(), f"{self.path} keeps only its last {UNDO_STEPS} states, and those are used up"
+            task == 1 or task in kept, f"{self.path} keeps only its last {UNDO_STEPS} states, and those are used up"
         )
-        checkpoint = load_checkpoint(earlier) if task > 1 else None
+        checkpoint = load_checkpoint(earlier, "restore it from a copy") if task > 1 else None
         shutil.rmtree(self.workshop, ignore_errors=True)
         for path in (*self._events(task), *(self.path / f"{name}.png" for name in PICTURES), self.results, self.config):
             path.unlink(missing_ok=True)
@@ -92,4 +99,4 @@ class LearnerFolder(RunFolder):
         else:
             self.checkpoint.unlink()
             self.backbone.unlink(missing_ok=True)
-        return history[-1]["name"]
+        return name

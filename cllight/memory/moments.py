@@ -31,6 +31,23 @@ class Moments(Memory):
     def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
         self.by_class, self.weight = widened(self.by_class, outputs), widened(self.weight, outputs)
 
+    def reweigh(self, factors: Tensor) -> None:
+        """Multiply the weight of each class's examples so far by its factor.
+
+        The spread within classes is held as one sum, so it takes the mean factor. That is exact if they are all equal.
+        """
+        if not self.weight.any() or (factors[self.weight > 0] == 1).all():
+            return
+        common = factors @ self.weight / self.weight.sum()
+        means = (
+            self.by_class
+            * ((factors - common) / self.weight.clamp_min(1e-300)).masked_fill(self.weight == 0, 0)[:, None]
+        )
+        self.second *= common
+        self.second += (means * self.by_class).sum(0) if self.diagonal else means.T @ self.by_class
+        self.by_class *= factors[:, None]
+        self.weight *= factors
+
     def add(self, features: Tensor, labels: Tensor, weights: Tensor) -> None:
         features = features.double()
         weighted = features * weights[:, None]

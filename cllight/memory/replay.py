@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cllight.data.examples import Batch, pick
+from cllight.data.examples import Batch, pick, places_in_class
 from cllight.memory.base import Memory, appended
 
 NEW_CLASS_MARGIN = 5.0
@@ -80,6 +80,13 @@ class Reservoir(ExampleMemory):
         if winners := self.admit(len(batch.y)):
             rows = _indices(list(winners.values()), batch.y)
             self.put(list(winners), batch.take(rows), None if logits is None else logits[rows])
+
+    def trim_evenly(self) -> None:
+        """Go back to capacity at the cost of the largest classes."""
+        order = torch.randperm(len(self)).to(self.y.device)
+        kept = order[places_in_class(self.y[order]).argsort(stable=True)[: self.capacity]]
+        for name, column in self.named_buffers():
+            setattr(self, name, column[kept] if len(column) else column)
 
     def get_extra_state(self) -> Any:
         return self.offered

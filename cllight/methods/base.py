@@ -151,6 +151,7 @@ class Method(TaskSequence):
         self._weight_set = set(self.weights)
         # Code from elsewhere may keep Python state or read from the device, and a graph would silently freeze that.
         known = getattr(self.net.body, "static_step", False)
+        known = known and isinstance(self.task.train.inputs, Tensor)  # a learner reads its batches from disk
         if self.cuda_graphs and self.device.type == "cuda" and alone and known and vars(type(self)).get("static_step"):
             self.graphs = StepGraphs()
         super().on_fit_start()

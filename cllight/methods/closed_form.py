@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cllight.errors import require, require_positive
+from cllight.memory.base import Memory, widened
 from cllight.memory.moments import Moments
 from cllight.methods.base import Method
 from cllight.methods.learner import HIDDEN_LOGIT
@@ -17,18 +18,19 @@ from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Classifier
 
 HELD_OUT_EVERY = 5  # every fifth example of a class chooses the regularisation, and then joins the fit
-CALIBRATION_EXAMPLES = 2048
+CALIBRATION_EXAMPLES, FEWEST_TO_CHOOSE = 2048, 10
 SCALES = torch.logspace(-2, 3, 41)
 
 
 class ClosedForm(Method):
-    """Within a task each class weighs the same however many examples it has, so a rare class does not vanish."""
+    """Each class weighs the same however many examples it has, so a rare class does not vanish."""
 
     diagonal = False
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.fitting, self.held_out = Moments(self.diagonal), Moments(self.diagonal)
+        self.seen = Memory(counts=torch.empty(0, dtype=torch.long))
 
     def choose(self, features: Tensor, labels: Tensor) -> float:
         """The regularisation, given the newest task's held-out examples and the held-out moments of all tasks."""
@@ -54,18 +56,29 @@ class ClosedForm(Method):
         train = self.task.train
         train = train.subset(train.rows.argsort())
         held = train.places_in_class() % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
-        weights = 1 / train.labels.bincount().double()
+        before = widened(self.seen.get_buffer("counts"), len(self.stream.classes))
+        self.seen.counts = before + train.labels.bincount(minlength=len(before))
+        weights = 1 / self.seen.counts.clamp_min(1).double()
         for moments, chosen in ((self.fitting, ~held), (self.held_out, held)):
+            moments.reweigh(before.double() / self.seen.counts.clamp_min(1))
             for batch in train.subset(chosen).batches(self.evaluation_batch_size):
                 moments.add(self._features(batch.x), batch.y, weights[batch.y])
         sample = train.subset(held if held.any() else ~held).sample_evenly(CALIBRATION_EXAMPLES)
         features = torch.cat([self._features(batch.x) for batch in sample.batches(self.evaluation_batch_size)])
-        regularisation = self.choose(features, sample.labels)
-        scale, _ = self.calibrate(self.solve(regularisation, self.fitting), features, sample.labels)
+        # A handful of examples must not reset what larger tasks chose.
+        earlier = self.history[-1]["measurements"] if self.history and held.sum() < FEWEST_TO_CHOOSE else None
+        regularisation = (
+            earlier["regularisation"] if earlier and self.diagonal else self.choose(features, sample.labels)
+        )
+        scale = (
+            earlier["score_scale"]
+            if earlier
+            else self.calibrate(self.solve(regularisation, self.fitting), features, sample.labels)[0]
+        )
         head = scale * self.solve(regularisation, self.fitting, self.held_out)
         self.net.head.weight.copy_(head[:, :-1])
         self.net.head.get_parameter("bias").copy_(head[:, -1].masked_fill(self.fitting.weight == 0, HIDDEN_LOGIT))
-        self.measurements["regularisation"] = regularisation
+        self.measurements |= {"regularisation": regularisation, "score_scale": scale}
 
     def _features(self, x: Tensor) -> Tensor:
         with self.inference(self.cursor.task, "stored"):
@@ -126,7 +139,7 @@ class Ridge(ClosedForm):
 
         @cache
         def error(power: int) -> float:
-            head = self._regress(10 ** (power / 2), self.fitting)
+            head = self.solve(10 ** (power / 2), self.fitting)
             return float((head * (head @ self.held_out.second - 2 * self.held_out.by_class)).sum())
 
         # The last task's choice is nearly always the best start.
@@ -134,11 +147,6 @@ class Ridge(ClosedForm):
         return 10 ** (_descend(error, start=min(max(start, -12), 5), lowest=-12, highest=6) / 2)
 
     def solve(self, regularisation: float, *parts: Moments) -> Tensor:
-        # A class that came in several tasks has several shares of the weight; this undoes that prior.
-        shares = (self.fitting.weight + self.held_out.weight).clamp_min(1)
-        return self._regress(regularisation, *parts) / shares[:, None]
-
-    def _regress(self, regularisation: float, *parts: Moments) -> Tensor:
         second, sums, _ = _totals(parts)
         diagonal = second.diagonal()
         diagonal[:-1] += regularisation * diagonal[:-1].mean().clamp_min(1e-30)  # the bias is not penalised

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cllight.data.examples import Examples
 from cllight.data.folder_stream import FolderStream
+from cllight.data.stream import TaskStream
 from cllight.errors import require
 from cllight.methods.base import Method
 
@@ -35,9 +36,9 @@ class Joint(Method):
         self.at_once = at_once
         self.register_buffer("tasks_learnt", torch.tensor(0))
 
-    def build(self) -> None:
+    def accept(self, stream: TaskStream) -> None:
         require(
-            not isinstance(self.stream, FolderStream),
+            not isinstance(stream, FolderStream),
             "joint training needs the old data, which a learner does not keep",
         )
 

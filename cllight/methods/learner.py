@@ -169,11 +169,18 @@ class Learner(LightningModule):
     @torch.no_grad()
     def evaluate(self, task: int, examples: Examples, statistics: Statistics | None = None) -> tuple[float, float]:
         """Mean loss, and accuracy in percent. Ranks share each batch, so every example counts once."""
-        with self.inference(task, statistics), setting([self], accelerated=True):
-            logits = torch.cat([logits for _, logits in self.predictions(examples)])
-        metric = MulticlassAccuracy(
-            max(2, logits.shape[1]), average="micro", validate_args=False, sync_on_compute=False
+        outputs = max(2, len(self.stream.classes))
+        metric = MulticlassAccuracy(outputs, average="micro", validate_args=False, sync_on_compute=False).to(
+            self.device
         )
-        metric.to(logits.device).update(logits.argmax(1), examples.labels)
+        with self.inference(task, statistics), setting([self], accelerated=True):
+            losses, answers = zip(
+                *(
+                    (self.task_loss(logits, batch.y) * len(logits), logits.argmax(1))
+                    for batch, logits in self.predictions(examples)
+                ),
+                strict=True,
+            )
+        metric.update(torch.cat(answers), examples.labels)
         correct = round(metric.compute().item() * len(examples))
-        return self.task_loss(logits, examples.labels).item(), 100 * correct / len(examples)
+        return torch.stack(losses).sum().item() / len(examples), 100 * correct / len(examples)

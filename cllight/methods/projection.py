@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from cllight.callbacks.bases import FeatureBases, GradientBases, TrustRegions
 from cllight.callbacks.fisher import LossSensitiveScales
 from cllight.data.examples import Batch
+from cllight.data.stream import TaskStream
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.memory.features import LayerMemory
 from cllight.methods.projected import Sampled
@@ -62,13 +63,14 @@ class Projection(Sampled):
         self.spaces: dict[str, list[ScaledBasis]] = {}
         self.spaces_after = 0
 
+    def accept(self, stream: TaskStream) -> None:
+        known = stream.scenario == "task" or not self.trust_region
+        require(
+            known, "a trust region belongs to one task, so it needs task identity at test time: --data.scenario task"
+        )
+
     def build(self) -> None:
         super().build()
-        known = self.has_task_heads or not self.trust_region
-        require(
-            known,
-            "a trust region is learnt for each task, so it needs task identity at test time: --data.scenario task",
-        )
         self.memories.extend(LayerMemory(layer.width) for layer in self.shared_layers)
         self.scalings.extend(Scalings() for _ in self.shared_layers)
 

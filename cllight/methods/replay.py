@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cllight.callbacks.probes import FillReservoir
 from cllight.data.examples import Batch
+from cllight.data.stream import TaskStream
 from cllight.errors import require_non_negative, require_positive
 from cllight.memory.replay import Reservoir
 from cllight.methods.base import Method
@@ -20,12 +21,15 @@ class Rehearsing(Method):
     Args:
         memory_size: Examples in the reservoir.
         write: ``during`` a task's first epoch, as ER and DER++ were published, or ``after`` the task. Then the whole
-            reservoir serves the old tasks, and its logits are those of the trained network.
+            reservoir serves the old tasks, and its logits are those of the trained network. ``evenly`` is ``after``
+            with the same room for each class; a learner always uses it, so that a rare class is kept.
     """
 
     mixes_tasks = True
 
-    def __init__(self, memory_size: int = 200, write: Literal["during", "after"] = "during", **kwargs: Any) -> None:
+    def __init__(
+        self, memory_size: int = 200, write: Literal["during", "after", "evenly"] = "during", **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         require_positive(memory_size=memory_size)
         self.reservoir, self.write = Reservoir(memory_size), write
@@ -34,10 +38,13 @@ class Rehearsing(Method):
         return len(self.reservoir)
 
     def step_is_static(self) -> bool:
-        return self.cursor.epoch > 0 or self.write == "after"
+        return self.cursor.epoch > 0 or self.write != "during"
+
+    def accept(self, stream: TaskStream) -> None:
+        self.write = "evenly" if stream.balances_classes else self.write
 
     def configure_callbacks(self) -> list[Callback]:
-        return [FillReservoir(self.reservoir)] if self.write == "after" else []
+        return [] if self.write == "during" else [FillReservoir(self.reservoir, evenly=self.write == "evenly")]
 
     def recall(self, count: int) -> tuple[Tensor, Batch]:
         """Random slots of the reservoir, and their examples."""

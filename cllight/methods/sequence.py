@@ -65,6 +65,9 @@ class TaskSequence(Learner):
 
     # What a method may override
 
+    def accept(self, stream: TaskStream) -> None:
+        """Refuse a kind of task sequence that the method cannot learn. The data may not have been read yet."""
+
     def build(self) -> None:
         """Make memories and check settings, once the network and the tasks exist."""
 
@@ -141,6 +144,7 @@ class TaskSequence(Learner):
         self.trainer.precision_plugin.convert_module(self)
 
     def attach(self, stream: TaskStream) -> None:
+        self.accept(stream)
         reseed("weights", self.cursor.seed)
         self.build_network(stream)
         self.build()
@@ -244,6 +248,7 @@ class TaskSequence(Learner):
             "boundary_seconds": cursor.boundary_seconds + test_seconds,
             "test_seconds": test_seconds,
             "stored_examples": cursor.stored_examples,
+            "examples_kept": self.stored_examples(),
             "state_bytes": sum(value.nbytes for value in state if isinstance(value, Tensor)),
             "measurements": self.measurements,
             "notes": self.notes,

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from cllight.errors import CllightError, require
+from cllight.errors import DamagedError, require
 from cllight.files import atomic_write
 
 FORMAT_KEY, FORMAT = "cllight_format", 1
 
 
-def load_checkpoint(path: Path) -> dict[str, Any]:
+def load_checkpoint(path: Path, advice: str = "restore it, or delete it to start the run again") -> dict[str, Any]:
     try:
         # torch.load does not verify the archive's checksums.
         with zipfile.ZipFile(path) as archive:
@@ -32,7 +32,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         pickle.UnpicklingError,
     ) as error:
         reason = str(error).partition("\n")[0]
-        raise CllightError(f"{path} is damaged ({reason}); restore it, or delete it to start the run again") from error
+        raise DamagedError(f"{path} is damaged ({reason}); {advice}") from error
     require(isinstance(checkpoint, dict) and FORMAT_KEY in checkpoint, f"{path} is not a cllight checkpoint")
     require(checkpoint[FORMAT_KEY] <= FORMAT, f"{path} was written by a newer cllight; upgrade to open it")
     return checkpoint

@@ -37,6 +37,7 @@ def summarise(history: Sequence[dict[str, Any]]) -> dict[str, Any]:
         results["validation_acc"] = fmean(last["validation_accuracy"])
     return results | {
         "stored_examples": max(record["stored_examples"] for record in history),
+        "examples_kept": last["examples_kept"],
         "state_bytes": last["state_bytes"],
         "peak_memory_bytes": max(record["peak_memory_bytes"] for record in history),
         "peak_gpu_memory_bytes": max(record["peak_gpu_memory_bytes"] for record in history),

@@ -18,10 +18,10 @@ def spread(values: list[float]) -> Figure | None:
 
 
 def look_up(value: Any, path: str) -> Any:
-    """A dotted path into results.json, where ``*`` is the mean over a list. None where a step is missing."""
+    """A dotted path into results.json, where ``*`` is the mean over a list. None where it leads to no number."""
     key, _, rest = path.partition(".")
     if not path or value is None:
-        return value
+        return value if isinstance(value, int | float) else None
     if not isinstance(value, list):
         return look_up(value.get(key), rest) if isinstance(value, dict) else None
     if key == "*":

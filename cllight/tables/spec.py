@@ -41,7 +41,7 @@ class Row:
 
     def signature(self) -> str:
         """Changes whenever the row's cells might."""
-        files = [yaml.safe_load(find_config(name).read_bytes()) for name in (self.benchmark, self.method)]
+        files = [_content(find_config(name)) for name in (self.benchmark, self.method)]
         return json.dumps([files, self.set, self.choose], sort_keys=True, default=str)
 
 
@@ -58,6 +58,13 @@ class Table:
     correlate: list[str] = field(default_factory=list)  # two of those headings
     x_label: str = ""
     rows: dict[str, Any] = field(default_factory=dict)
+
+
+def _content(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError:
+        return None  # the row's own cells will report it
 
 
 def _made(kind: type[Part], name: str, entries: Any, where: str) -> Part:

@@ -1,8 +1,10 @@
 """Long-lived worker processes. One that dies takes only its own job with it."""
 
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -18,10 +20,18 @@ class WorkerDied(Exception):
     pass
 
 
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
 def _serve(work: Callable[[Any, int], Any], slot: int, pipe: Connection, inherited: list[Connection]) -> None:
     for end in inherited:
         end.close()  # or this worker would never see its parent go
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:
             pipe.send(work(pipe.recv(), slot))
