@@ -3,8 +3,8 @@
 import argparse
 import json
 import logging
+import shutil
 import tempfile
-import time
 from pathlib import Path
 
 from common import print_heading, print_row
@@ -38,9 +38,8 @@ def write_tasks(root, first_label, tasks=3, classes=5, each=200):
     return sorted(root.glob("task *"))
 
 
-def timed(work, *arguments):
-    started = time.perf_counter()
-    return work(*arguments, *QUIET, skip_problems=True), time.perf_counter() - started
+def quietly(work, *arguments):
+    return work(*arguments, *QUIET, skip_problems=True)
 
 
 def main():
@@ -49,15 +48,18 @@ def main():
     parser.add_argument("--first-label", type=int, default=50)
     chosen = parser.parse_args()
     logging.getLogger("cllight").setLevel(logging.ERROR)
-    print_heading("Learner", "Old tasks now", "Forecast", "After learn", "Largest error", "Training time", "Whole call")
+    headings = "Now", "Forecast", "After learn", "Largest error", "Learn's own shift at a 1% higher rate"
+    print_heading("Learner", *headings, "Share of training time")
     with tempfile.TemporaryDirectory() as root:
         *old, new = write_tasks(Path(root), chosen.first_label)
         for case in chosen.cases:
             (network, method), run = CASES[case], Path(root, "runs", case)
             for folder in old:
-                timed(cllight.learn, run, folder, *network, "-c", f"configs/methods/{method}.yaml")
-            forecast, asking = timed(cllight.forecast, run, new)
-            scores, learning = timed(cllight.learn, run, new)
+                quietly(cllight.learn, run, folder, *network, "-c", f"configs/methods/{method}.yaml")
+            forecast = quietly(cllight.forecast, run, new)
+            twin = shutil.copytree(run, run.with_name(f"{case} twin"))
+            nudged = quietly(cllight.learn, twin, new, "--model.lr=0.00101")
+            scores = quietly(cllight.learn, run, new)
             rows = [
                 (score.before, task.accuracy_after, score.after)
                 for task, score in zip(forecast.tasks, scores, strict=False)
@@ -65,13 +67,9 @@ def main():
             columns = (", ".join(f"{value:.1f}" for value in column) for column in zip(*rows, strict=True))
             training = json.loads((run / "results.json").read_text())["tasks"][-1]["train_seconds"]
             share = f"{forecast.train_seconds / training:.0%}" if training else ""
-            print_row(
-                case,
-                *columns,
-                f"{max(abs(said - real) for _, said, real in rows):.1f}",
-                share,
-                f"{asking / learning:.0%}",
-            )
+            error = max(abs(said - real) for _, said, real in rows)
+            noise = max(abs(one.after - two.after) for one, two in zip(scores[:-1], nudged, strict=False))
+            print_row(case, *columns, f"{error:.1f}", f"{noise:.1f}", share)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ from cllight.runs.plots import new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-REHEARSED_SHARE = 0.25  # of a trainable network's steps
+REHEARSED_SHARE = 0.3  # of a trainable network's steps
+ADAM_HASTE = 2.5  # a higher rate makes up for most of the missing steps; under SGD it could diverge
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,11 @@ def forecast(run: str | Path, folder: str | Path, *options: str, skip_problems: 
 
 
 def _shorten(fit: LearnerFit) -> None:
-    """Fewer epochs, each cut a little short."""
+    """Fewer epochs, each cut a little short, at a higher rate."""
     schedule = fit.model.schedule
     epochs = math.ceil(schedule.epochs * REHEARSED_SHARE)
     batches = -(-len(fit.datamodule.tasks[-1].train) // fit.datamodule.batch_size)
-    fit.model.schedule = replace(schedule, epochs=epochs)
+    fit.model.schedule = replace(schedule, epochs=epochs, lr=schedule.lr * (ADAM_HASTE if fit.model.adam else 1))
     fit.trainer.limit_train_batches = max(1, round(batches * schedule.epochs * REHEARSED_SHARE / epochs))
 
 
@@ -121,8 +122,8 @@ def _risks(classes: list[str], labels: Tensor, now: Tensor, after: Tensor) -> li
 def _basis(exact: bool, fewest: int) -> str:
     how = "This is the whole update, made on a throwaway copy: learn with the same options gives these figures."
     if not exact:
-        how = f"This trains a throwaway copy for {REHEARSED_SHARE:.0%} of the steps, and assumes that most "
-        how += "forgetting comes early. Expect learn to differ by several points."
+        how = f"This trains a throwaway copy for {REHEARSED_SHARE:.0%} of the steps, and assumes that they stand "
+        how += "for the rest. Expect learn to differ by 5 to 10 points."
     noise = min(100, 98 / fewest**0.5)  # the widest 95% interval of a proportion
     return f"{how} The smallest held-out set has {fewest} images, so new images may differ by {noise:.0f} points."
 

@@ -30,6 +30,7 @@ class ClosedForm(Method):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.fitting, self.held_out = Moments(self.diagonal), Moments(self.diagonal)
+        self.batch_statistics = False  # the head is fitted to features on the stored statistics
         self.seen = Memory(counts=torch.empty(0, dtype=torch.long))
 
     def choose(self, features: Tensor, labels: Tensor) -> float:
@@ -81,7 +82,7 @@ class ClosedForm(Method):
         self.measurements |= {"regularisation": regularisation, "score_scale": scale}
 
     def _features(self, x: Tensor) -> Tensor:
-        with self.inference(self.cursor.task, "stored"):
+        with self.inference(self.cursor.task):
             return F.pad(self.features(x).double(), (0, 1), value=1.0)
 
     def calibrate(self, head: Tensor, features: Tensor, labels: Tensor) -> tuple[float, float]:
