@@ -106,7 +106,7 @@ def main():
                         network,
                         method,
                         ranks,
-                        f"{ours:.3g}",
+                        f"{ours:.4g}",
                         f"{theirs:.4g}",
                         f"{theirs / ours:.1f}×",
                         f"{ours / plain - 1:+.0%}",

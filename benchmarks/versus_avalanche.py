@@ -76,7 +76,7 @@ def run_avalanche(method, archive, tuned=False):
         benchmark = nc_benchmark(Images(arrays, "train"), Images(arrays, "test"), 5, task_labels=False, shuffle=False)
     else:
         with tempfile.TemporaryDirectory() as root:
-            write_idx(arrays, Path(root, "TensorMNIST/raw"))
+            write_idx(arrays, Path(root, "MNIST/raw"))
             benchmark = SplitMNIST(5, shuffle=False, dataset_root=root)
     model = torch.nn.Sequential(
         torch.nn.Flatten(), torch.nn.Linear(784, 256), torch.nn.ReLU(), torch.nn.Linear(256, 10)
