@@ -116,3 +116,11 @@ def test_values_are_chosen_on_validation_data():
 def test_bad_tables(rows, options, cause):
     with pytest.raises(SystemExit, match=cause):
         table(rows, *options)
+
+
+def test_a_cell_made_with_other_defaults_is_not_reused():
+    table({"finetune": None}, "--seeds", "1")
+    (config,) = Path("logs/cells").glob("*/config.yaml")
+    config.write_text(config.read_text().replace("momentum: 0.0", "momentum: 0.9"))
+    with pytest.raises(SystemExit, match="1 of the cells failed"):
+        table({"finetune": None}, "--seeds", "1")

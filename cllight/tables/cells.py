@@ -44,6 +44,7 @@ class CellFit(Fit):
         results = read_results(self.folder.results)
         if len(results["matrix"]) < self.datamodule.stop:
             return False
+        self.require_same_configuration()  # a folder's name leaves out the defaults, and an upgrade may change one
         self.datamodule.require_fingerprint(results["data_fingerprint"])
         return True
 

@@ -20,6 +20,10 @@ A value under Notes was chosen on validation data. Seconds were taken with other
 """
 
 
+def has_plot(record):
+    return record["correlate"] or any(row.entry["x"] is not None for row in summaries(record))
+
+
 def page():
     sections, missing = [], []
     for name in sorted(TABLES, key=lambda name: (not name.startswith("ntk"), name)):
@@ -28,8 +32,7 @@ def page():
         for path in records:
             record = read_record(path)
             command = f"`{name}`" + (", with `--short`" if path.stem != name else "")
-            is_plot = record["correlate"] or any(row.entry["x"] is not None for row in summaries(record))
-            picture = f"\n![{name}](results/{path.stem}.png)\n" if is_plot else ""
+            picture = f"\n![{name}](results/{path.stem}.png)\n" if has_plot(record) else ""
             sections.append(f"{to_markdown(record, level=2).rstrip()} Table {command}.\n{picture}")
     return "\n".join([OPENING, *sections, *([f"## Not run\n\n{', '.join(missing)}.\n"] if missing else [])])
 
@@ -38,7 +41,8 @@ def collect(logs):
     for folder in (logs / "tables" / f"{name}{ending}" for name in TABLES for ending in ("", "-short")):
         if (folder / "table.png").exists():
             shutil.copyfile(folder / "table.json", HERE / f"{folder.name}.json")
-            shutil.copyfile(folder / "table.png", HERE / f"{folder.name}.png")
+            if has_plot(read_record(folder / "table.json")):
+                shutil.copyfile(folder / "table.png", HERE / f"{folder.name}.png")
 
 
 if __name__ == "__main__":
