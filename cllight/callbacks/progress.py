@@ -48,7 +48,8 @@ class TaskProgress(ProgressBar, TaskCallback):
             record = method.history[-1]
             mean = fmean(each for each in record["accuracy"] if each is not None)
             line = f"task {len(method.history)}/{method.stream.stop}: {record['accuracy'][-1]:.1f}% on it, "
-            line += f"{mean:.1f}% on all so far ({record['epochs']} epochs, {record['train_seconds']:.1f} s)"
+            line += f"{mean:.1f}% on all so far"
+            line += f" ({record['epochs']} epochs, {record['train_seconds']:.1f} s)" if record["epochs"] else ""
             tqdm.write(line, file=sys.stderr)
 
     def on_train_end(self, trainer: Trainer, method: Any) -> None:

@@ -104,7 +104,8 @@ def _shorten(fit: LearnerFit) -> None:
     schedule = fit.model.schedule
     epochs = math.ceil(schedule.epochs * REHEARSED_SHARE)
     batches = -(-len(fit.datamodule.tasks[-1].train) // fit.datamodule.batch_size)
-    fit.model.schedule = replace(schedule, epochs=epochs, lr=schedule.lr * (ADAM_HASTE if fit.model.adam else 1))
+    hasten = fit.model.adam and fit.datamodule.scenario == "class"  # with task heads it overstates the forgetting
+    fit.model.schedule = replace(schedule, epochs=epochs, lr=schedule.lr * (ADAM_HASTE if hasten else 1))
     fit.trainer.limit_train_batches = max(1, round(batches * schedule.epochs * REHEARSED_SHARE / epochs))
 
 
