@@ -1,7 +1,7 @@
 title: NTK paper, Appendix C, Split-MNIST
 note: Each pair of tasks is learnt alone, by fine-tuning under a shared head. The paper has ρ = 0.88.
 benchmark: split_mnist
-seeds: 3
+seeds: 5
 set: {data.first_tasks: 2, model.diagnostics: Diagnostics, model.diagnostics.predict: []}
 short: {data.train_per_class: 500, data.test_per_class: 200}
 columns: {‖K_AB‖: tasks.1.coupling.0, Drift: tasks.1.drift_by_task.0}

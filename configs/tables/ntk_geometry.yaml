@@ -1,6 +1,6 @@
 title: NTK paper, Figure 1 (centre) and Appendix B, Split-MNIST
 benchmark: split_mnist
-seeds: 3
+seeds: 5
 set: {model.clip_norm: null, model.diagnostics: Diagnostics, model.diagnostics.predict: []} # Adam needs no clipping, and the paper uses none
 short: {data.train_per_class: 500, data.test_per_class: 200}
 note: >
