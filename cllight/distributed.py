@@ -19,6 +19,17 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
+def is_first_rank() -> bool:
+    return world_size() == 1 or dist.get_rank() == 0
+
+
+def same_on_all_ranks(value: Any) -> bool:
+    values = [value] * world_size()
+    if len(values) > 1:
+        dist.all_gather_object(values, value)
+    return all(each == values[0] for each in values)
+
+
 class _AllSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tensor: Tensor) -> Tensor:
@@ -62,6 +73,10 @@ class Shard:
         """This rank's part of a tensor that has the same number of rows for each example."""
         rows_each = len(batch) // self.total
         return batch[self.start * rows_each : self.stop * rows_each]
+
+    def divides(self, part: Tensor) -> bool:
+        """Whether a tensor on this rank has the same number of rows for each of its examples."""
+        return part.ndim > 0 and len(part) % (self.stop - self.start) == 0
 
     def whole_shape(self, part: Tensor) -> tuple[int, ...]:
         return (len(part) // (self.stop - self.start) * self.total, *part.shape[1:])

@@ -14,12 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from support import METHODS, SMALL_BACKBONE, Interrupted, blobs, fit, write_classes
+from support import METHODS, QUIET, SMALL_BACKBONE, Interrupted, blobs, fit, write_classes
 
 import cllight
 from cllight.callbacks import TaskCallback, checkpoints
 
-QUIET = ["--trainer.logger=false", "--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
 NARROW = "--model.network.options={pretrained: false, channels: [4, 4, 4, 8], stem_width: 4}"
 LEARNERS = {
     "frozen": [*SMALL_BACKBONE, NARROW],

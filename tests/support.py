@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))
 CLOSED_FORM = ["class_means", "ranpac", "ridge"]
 BENCHMARKS = sorted(path.stem for path in (ROOT / "configs/benchmarks").glob("*.yaml"))
+QUIET = ["--trainer.logger=false", "--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
 TIMING = ("train_seconds", "boundary_seconds", "test_seconds")
 
 
@@ -54,6 +55,37 @@ class Tiny(nn.Sequential):
             nn.Linear(40, 20, bias=False),
             nn.BatchNorm1d(20),
         )
+
+
+class Noisy(nn.Module):
+    """Every other kind of random layer that torch and timm have."""
+
+    def __init__(self):
+        from timm.layers import DropPath, PatchDropout
+        from timm.models.vision_transformer import Block
+
+        super().__init__()
+        self.maps = nn.Sequential(
+            nn.Conv2d(3, 8, 2, 2), nn.Dropout2d(0.2), nn.Dropout(0.1, inplace=True), DropPath(0.2)
+        )
+        self.tokens = nn.Sequential(
+            nn.AlphaDropout(0.1),
+            PatchDropout(0.25, num_prefix_tokens=0),
+            Block(8, 2, attn_drop=0.2, proj_drop=0.1, drop_path=0.3),
+            nn.TransformerEncoderLayer(8, 2, 16, batch_first=True),
+        )
+
+    def forward(self, x):
+        features = self.tokens(self.maps(x).flatten(2).mT).mean(1)
+        return features + 0.1 * torch.randn_like(features) if self.training else features
+
+
+class Unshareable(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Flatten(), nn.Linear(192, 8))
+
+    def forward(self, x):
+        return super().forward(x) * torch.randint(1, 3, (len(x), 1))
 
 
 class Interrupted(Exception):

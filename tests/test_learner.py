@@ -14,6 +14,7 @@ import pytest
 import torch
 from support import (
     METHODS,
+    QUIET,
     SMALL_BACKBONE,
     Interrupted,
     files_in,
@@ -32,13 +33,12 @@ from cllight.errors import CllightError
 from cllight.learning.store import LearnerFolder
 from cllight.runs.checkpoint import load_checkpoint
 
-QUICK = ["--trainer.logger=false", "--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
 TRAINABLE = ["--model.network=support.Tiny", "--data.image_size=8", "--model.lr=0.01", "--model.epochs=8"]
 
 
 def learn(folder, *options, run="run", **keywords):
     first = [] if Path(run, "last.ckpt").exists() or "--model.network=support.Tiny" in options else SMALL_BACKBONE
-    return cllight.learn(run, folder, *first, *QUICK, *options, **keywords)
+    return cllight.learn(run, folder, *first, *QUIET, *options, **keywords)
 
 
 def method_file(name):

@@ -8,7 +8,8 @@ import sys
 
 import pytest
 import torch
-from support import METHODS, ROOT, fit, outcome, results, tensors
+from ranks_worker import LEARNERS, teach
+from support import METHODS, ROOT, fit, outcome, results, tensors, write_classes
 
 EXACT = ["--trainer.precision", "64-true"]
 CASES = {method: [method, "task", *EXACT] for method in METHODS} | {
@@ -16,6 +17,7 @@ CASES = {method: [method, "task", *EXACT] for method in METHODS} | {
     "augmented": ["derpp", "class", *EXACT, "--data.crop_padding", "1", "--data.flip", "true"],
     "strong penalty": ["lss_sgp", "task", *EXACT, "--model.soft_weight", "0.05", "--model.batch_statistics", "true"],
     "plateau": ["ewc", "domain", *EXACT, "--model.schedule", "plateau", "--model.momentum", "0.5"],
+    "random layers": ["er", "class", *EXACT, "--model.network", "support.Noisy"],
     "one rank, then two": ["lss_trgp", "task", *EXACT],
     "two ranks, then one": ["er", "task", *EXACT, "--data.first_tasks", "2"],
 }
@@ -31,12 +33,13 @@ def two(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     with contextlib.chdir(folder):
         run(data, "two/one rank, then two", "one rank, then two", "--data.first_tasks", 2)
+        write_classes("pets", ["cat", "dog"])
+        write_classes("farm", ["cow", "hen"], 9)
         launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
         launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
         command = [*launch, ROOT / "tests/ranks_worker.py", data, json.dumps(CASES)]
-        done = subprocess.run(
-            command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True, timeout=400
-        )
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "XDG_CACHE_HOME": str(folder / "cache")}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
         assert done.returncode == 0, done.stderr[-4000:]
         run(data, "two/two ranks, then one", "two ranks, then one", "--data.first_tasks", 3)
     return folder / "two"
@@ -57,3 +60,26 @@ def test_two_ranks_equal_one(data, two, name):
     assert outcome(two / name)["matrix"] == outcome("one")["matrix"]
     assert results(two / name)["device"]["ranks"] == (1 if name.endswith("one") else 2)
     torch.testing.assert_close(*(torch.load(two / name / f"rank{rank}.pt") for rank in (0, 1)), rtol=0, atol=0)
+
+
+@pytest.mark.xdist_group("ranks")
+@pytest.mark.parametrize("name", LEARNERS)
+def test_two_ranks_teach_a_learner_what_one_does(two, name):
+    expected = teach(two.parent, "one", name)
+    assert [json.loads((two / f"{name}-{rank}.json").read_text()) for rank in (0, 1)] == [expected] * 2
+    torch.testing.assert_close(tensors(two / name), tensors("one"), rtol=1e-6, atol=1e-7)
+    assert results(two / name)["device"]["ranks"] == 2
+
+
+@pytest.mark.xdist_group("ranks")
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("settings", "different settings"),
+        ("data", "different data"),
+        ("checkpoints", "different checkpoints"),
+        ("draws", "ranks cannot share"),
+    ],
+)
+def test_ranks_that_disagree_stop(two, name, cause):
+    assert all(cause in json.loads((two / f"refusals-{rank}.json").read_text())[name] for rank in (0, 1))

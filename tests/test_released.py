@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from record_release import LEARNERS, QUIET
-from support import ROOT, arguments, results, tensors, write_classes
+from record_release import LEARNERS
+from support import QUIET, ROOT, arguments, results, tensors, write_classes
 
 import cllight
 from cllight.callbacks import TaskCallback

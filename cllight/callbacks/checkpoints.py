@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 from lightning.pytorch import Trainer
 
 from cllight.callbacks.base import TaskCallback
-from cllight.errors import CllightError
 from cllight.files import write_text
 from cllight.runs import machine
 from cllight.runs.folder import RunFolder
-from cllight.runs.results import read_results, summarise, write_results
+from cllight.runs.results import summarise, write_results
 
 if TYPE_CHECKING:
     from cllight.methods.base import Method
@@ -38,12 +37,7 @@ class SaveRun(TaskCallback):
     def on_fit_start(self, trainer: Trainer, method: Any) -> None:
         if trainer.is_global_zero:
             write_text(self.folder.config, self.config)
-        # A kill between the checkpoint and the results leaves the results behind.
-        try:
-            tasks_written = len(read_results(self.folder.results)["matrix"])
-        except CllightError:
-            tasks_written = 0
-        if method.history and tasks_written != len(method.history):
+        if method.history and self.folder.tasks_in_results() != len(method.history):
             self.on_task_recorded(method)
 
     def on_save_checkpoint(self, trainer: Trainer, method: Any, checkpoint: dict[str, Any]) -> None:

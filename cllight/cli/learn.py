@@ -10,9 +10,11 @@ def main(arguments: Sequence[str]) -> None:
     add_learner_arguments(parser)
     parser.add_argument("--name", help="the task's name (default: the folder's)")
     chosen, options = parser.parse_known_args(arguments)
+    from cllight.distributed import is_first_rank
     from cllight.fitting import process
     from cllight.learning.learn import learn
 
     process.tune()
     scores = learn(chosen.run, chosen.folder, *options, name=chosen.name, skip_problems=chosen.skip_problems)
-    print_scores(("task", "before", "after"), [(score.name, score.before, score.after) for score in scores])
+    if is_first_rank():
+        print_scores(("task", "before", "after"), [(score.name, score.before, score.after) for score in scores])

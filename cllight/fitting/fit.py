@@ -3,7 +3,7 @@
 import argparse
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from cllight import methods
 from cllight.callbacks.checkpoints import SaveRun
 from cllight.callbacks.progress import TaskProgress
+from cllight.callbacks.ranks import RanksAgree
 from cllight.callbacks.reports import Reports
 from cllight.data.stream import TaskStream
 from cllight.errors import CllightError, require
@@ -108,6 +109,8 @@ class Fit(LightningCLI):
                 SaveRun(self.folder, self.dump(), self.saves_checkpoints),
                 Reports(self.folder, self.identity.settings),
             ]
+        if settings["devices"] != 1 or settings["num_nodes"] > 1:
+            callbacks.insert(0, RanksAgree(self.identity.settings, self.folder.checkpoint))
         logger = settings["logger"]
         if logger is None or logger is True:
             logger = RunLogger(self.folder.path)
@@ -128,9 +131,19 @@ class Fit(LightningCLI):
         if self.config["trainer"]["fast_dev_run"]:
             self.trainer.fit(self.model, datamodule=self.datamodule)
             return self.model
-        with self.folder.locked() if self.trainer.is_global_zero else nullcontext():
+        with self.holding(self.folder):
             self.train()
         return self.model
+
+    def holding(self, folder: RunFolder) -> AbstractContextManager[None]:
+        """Only the first rank writes, so only it takes the lock."""
+        return folder.locked() if self.trainer.is_global_zero else nullcontext()
+
+    def start_ranks(self) -> None:
+        """Launch and connect the other ranks now, for work that they share before ``trainer.fit`` would."""
+        strategy = self.trainer.strategy
+        if strategy.launcher:
+            strategy.launcher.launch(strategy.setup_environment, trainer=self.trainer)
 
     def train(self) -> None:
         """The caller holds the folder's lock."""

@@ -13,7 +13,6 @@ from cllight.learning.learner_fit import LearnerFit
 from cllight.learning.scores import ScoreBefore
 from cllight.learning.store import LearnerFolder, history_of
 from cllight.runs.checkpoint import AtomicCheckpointIO
-from cllight.runs.results import read_results
 
 
 @dataclass(frozen=True)
@@ -31,25 +30,31 @@ def learn(
 ) -> list[TaskScore]:
     """Teach the learner in ``run`` the images in ``folder``, making it if need be. ``options`` are those of ``fit``."""
     learner = LearnerFolder(Path(run))
-    with learner.locked():
-        if not learner.checkpoint.exists():
+    version = learner.version()
+    saved = learner.load() if version else None
+    history = history_of(saved) if saved else []
+    fit = LearnerFit(learner, saved, [*map(str, options)], learner.workshop)
+    require(fit.saves_checkpoints, "a learner has to save its checkpoint")
+    writes = fit.trainer.is_global_zero
+    with fit.holding(learner):
+        require(learner.version() == version, f"another process has just changed {run}; run the command again")
+        if not saved:
             learner.require_vacant()
-        saved = learner.load() if learner.checkpoint.exists() else None
-        history = history_of(saved) if saved else []
-        if saved and _tasks_published(learner) != len(history):
-            learner.publish(saved)  # a kill came between the checkpoint and its results
-        fit = LearnerFit(learner, saved, [*map(str, options)], learner.workshop)
-        require(fit.saves_checkpoints, "a learner has to save its checkpoint")
+        elif writes and learner.tasks_in_results() != len(history):
+            learner.publish(saved)
         known_classes = len(fit.datamodule.classes)
         if not fit.read(Path(folder), name, skip_problems):
-            for note in (*fit.datamodule.notes, f"{folder} holds no new training image, so nothing has changed"):
+            notes = [*fit.datamodule.notes, f"{folder} holds no new training image, so nothing has changed"]
+            for note in notes if writes else ():
                 logging.getLogger("cllight").warning(note)
             last = history[-1]["accuracy"] if history else []
             return [TaskScore(record["name"], score, score) for record, score in zip(history, last, strict=True)]
         _train(fit, known_classes)
-        if fit.frozen and not saved:
+        if writes and fit.frozen and not saved:
             AtomicCheckpointIO().save_checkpoint({"weights": fit.frozen.pretrained.state_dict()}, learner.backbone)
-        learner.commit(fit.folder, len(history) + 1)
+        if writes:
+            learner.commit(fit.folder, len(history) + 1)
+        fit.trainer.strategy.barrier()  # or another rank's next call could read the learner as it was
     record = fit.model.history[-1]
     scores = zip(fit.datamodule.tasks, record["measurements"]["accuracy_before"], record["accuracy"], strict=True)
     return [TaskScore(task.name, before, after) for task, before, after in scores]
@@ -58,27 +63,21 @@ def learn(
 def _train(fit: LearnerFit, known_classes: int) -> None:
     """In the workshop, which a killed call with the same images and options left ready to resume."""
     job, marker = fit.dump() + repr((fit.datamodule.description(), fit.datamodule.tasks[-1].name)), fit.workshop / "job"
-    if not marker.exists() or marker.read_bytes() != job.encode():
+    if fit.trainer.is_global_zero and (not marker.exists() or marker.read_bytes() != job.encode()):
         shutil.rmtree(fit.workshop, ignore_errors=True)
         write_text(marker, job)
+    fit.trainer.strategy.barrier()
     start = next((path for path in (fit.folder.checkpoint, fit.learner.checkpoint) if path.exists()), None)
     fit.trainer.callbacks.append(ScoreBefore(known_classes))  # type: ignore[attr-defined]
     try:
         fit.trainer.fit(fit.model, datamodule=fit.datamodule, ckpt_path=start, weights_only=True)
     except CllightError as error:
-        if isinstance(error, DivergedError) or not fit.folder.checkpoint.exists():
+        if fit.trainer.is_global_zero and (isinstance(error, DivergedError) or not fit.folder.checkpoint.exists()):
             shutil.rmtree(fit.workshop)
         raise
     require(
         len(fit.model.history) == len(fit.datamodule.tasks), "training stopped early; the same command continues it"
     )
-
-
-def _tasks_published(learner: LearnerFolder) -> int:
-    try:
-        return len(read_results(learner.results)["matrix"])
-    except CllightError:
-        return 0
 
 
 def undo(run: str | Path) -> str:

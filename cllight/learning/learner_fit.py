@@ -47,7 +47,6 @@ class LearnerFit(Fit):
         super().__init__(["-c", base, *options])
         trainer = self.config["trainer"]
         require(not trainer["default_root_dir"], "a learner lives in RUN, so --trainer.default_root_dir cannot be set")
-        require(self.trainer.world_size == 1, "a learner trains on one device")
         require(
             not self.model.diagnostics and not self.model.batch_statistics,
             "diagnostics and batch_statistics are for benchmarks",
@@ -77,6 +76,7 @@ class LearnerFit(Fit):
         if isinstance(body, Backbone) and not self.saved:
             stream.side = body.pretrained.resized
         self.model.accept(stream)
+        self.start_ranks()  # they share the backbone's work through its cache
         if self.frozen:
             stream.use_features(self.frozen)
         cache = FeatureCache(self.frozen.pretrained) if self.frozen else None

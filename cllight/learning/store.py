@@ -41,6 +41,13 @@ class LearnerFolder(RunFolder):
     def _events(self, task: int) -> list[Path]:
         return list(self.path.glob(f"events.out.tfevents.*.task-{task}"))
 
+    def version(self) -> tuple[int, int] | None:
+        """Changes with each task learnt or taken back. None where there is no learner."""
+        if not self.checkpoint.exists():
+            return None
+        status = self.checkpoint.stat()
+        return status.st_ino, status.st_mtime_ns
+
     def load(self) -> Checkpoint:
         require(self.checkpoint.exists(), f"{self.path} holds no learner; cllight learn makes one")
         checkpoint = load_checkpoint(self.checkpoint, "restore it from a copy, or go back one task with cllight undo")
@@ -50,7 +57,7 @@ class LearnerFolder(RunFolder):
     def require_vacant(self) -> None:
         """A new learner must not land among other files, as it would if RUN and FOLDER were swapped."""
         ours = (self.backbone.name, "undo")
-        others = [path.name for path in self.path.iterdir() if path.name not in ours and not path.name.startswith(".")]
+        others = [path.name for path in self.path.glob("[!.]*") if path.name not in ours]
         require(not others, f"{self.path} holds no learner but is not empty; the command is cllight learn RUN FOLDER")
 
     def commit(self, trained: RunFolder, task: int) -> None:

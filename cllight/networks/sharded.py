@@ -8,25 +8,16 @@ from torch import Tensor
 
 from cllight.distributed import Shard, active_shard, all_sum
 from cllight.networks.intercept import Intercept
+from cllight.networks.shared_draws import shared_draws
 
 
 def run_sharded(network: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
     shard = Shard.of(len(batch))
     if shard is None:
         return network(batch)
-    with shard.active(), Intercept({F.batch_norm: _batch_norm, F.dropout: _dropout}):
+    with shard.active(), Intercept({F.batch_norm: _batch_norm, **shared_draws(shard)}):
         part = network(shard.take(batch))
     return shard.gather(part)
-
-
-def _dropout(input: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
-    shard = active_shard()
-    if shard is None or not training or p == 0:
-        return input
-    # The layout decides the order of the draws.
-    layout = torch.contiguous_format if input.ndim != 4 or input.is_contiguous() else torch.channels_last
-    ones = input.new_ones(shard.whole_shape(input)).contiguous(memory_format=layout)
-    return input * shard.take(F.dropout(ones, p))
 
 
 def _batch_norm(

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cllight.errors import CllightError
+from cllight.runs.results import read_results
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class RunFolder:
     @property
     def results(self) -> Path:
         return self.path / "results.json"
+
+    def tasks_in_results(self) -> int:
+        """A kill between the checkpoint and the results leaves this behind the checkpoint's count."""
+        try:
+            return len(read_results(self.results)["matrix"])
+        except CllightError:
+            return 0
 
     @contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:

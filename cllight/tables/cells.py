@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from cllight.errors import CllightError, DivergedError
+from cllight.errors import CllightError, DivergedError, require
 from cllight.fitting.fit import Fit
 from cllight.runs.results import read_results
 from cllight.tables.grid import Cell, Job
@@ -33,6 +33,7 @@ class CellFit(Fit):
         return self.cells / (self.identity.folder_name() + (f"-first-{first}" if first and first < tasks else ""))
 
     def results(self) -> Cell:
+        require(self.trainer.world_size == 1, "a table gives each cell one device, and uses them all; see --jobs")
         with self.folder.locked(wait=True):
             if not self._finished():
                 self.train()
