@@ -1,17 +1,102 @@
 """What the benchmarks share."""
 
-import numpy as np
+import gc
+import logging
+import tempfile
+import time
+from collections import defaultdict
 
-SIDES = {"cifar100": 32, "miniimagenet": 84}
+import numpy as np
+import torch
+from PIL import Image
+
+from cllight.callbacks import TaskCallback
+from cllight.callbacks.checkpoints import SaveRun
+from cllight.callbacks.reports import Reports
+from cllight.files import find_config
+from cllight.fitting.fit import Fit
+
+METHODS = sorted(path.stem for path in find_config("configs/methods").glob("*.yaml"))
+SHAPES = {"mnist": (28, 28), "cifar100": (32, 32, 3), "miniimagenet": (84, 84, 3)}
 
 
 def write_noise(root, name, classes, train, test):
-    """A stand-in data set with ``train`` and ``test`` images a class. A step's cost does not depend on the pixels."""
+    """A stand-in data set with ``train`` and ``test`` images a class.
+
+    A step's cost does not depend on the pixels, and noise gives bases their highest ranks.
+    """
     random, arrays = np.random.default_rng(0), {}
     for split, each in (("train", train), ("test", test)):
-        arrays[f"x_{split}"] = random.integers(256, size=(classes * each, SIDES[name], SIDES[name], 3), dtype=np.uint8)
+        arrays[f"x_{split}"] = random.integers(256, size=(classes * each, *SHAPES[name]), dtype=np.uint8)
         arrays[f"y_{split}"] = np.tile(np.arange(classes), each)
     np.savez(root / f"{name}.npz", **arrays)
+
+
+def write_folder(folder, count, size=(40, 40)):
+    random = np.random.default_rng(count)
+    for index in range(count):
+        path = folder / f"{folder.name} {index % 10}" / f"{index}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(256, size=(40, 40, 3), dtype=np.uint8)).resize(size).save(path)
+    return folder
+
+
+def now():
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+class StepClock(TaskCallback):
+    """For each task, the seconds from the start of each step to that of the next, so that Lightning's part counts."""
+
+    def __init__(self):
+        self.steps = defaultdict(list)
+
+    def on_train_batch_start(self, trainer, method, batch, index):
+        if index:
+            self.steps[method.cursor.task].append(now() - self.started)
+        self.started = now()
+
+
+class SavingClock(TaskCallback):
+    """The seconds spent on checkpoints, results, TensorBoard and pictures. ``in_task`` has the checkpoints alone."""
+
+    def on_fit_start(self, trainer, method):
+        self.seconds, self.in_task, self.started = 0.0, defaultdict(float), now()
+        for callback in trainer.callbacks:
+            if isinstance(callback, SaveRun | Reports):
+                for hook in ("on_resumable", "on_task_recorded"):
+                    setattr(callback, hook, self.timed(getattr(callback, hook)))
+
+    def timed(self, hook):
+        def call(method):
+            started = now()
+            hook(method)
+            self.seconds += now() - started
+            self.in_task[len(method.history) - 1] += (now() - started) * (hook.__name__ == "on_resumable")
+
+        return call
+
+    def on_fit_end(self, trainer, method):
+        self.run_seconds = now() - self.started
+
+
+def run_fit(arguments, *callbacks, saving=False):
+    """Fit in a throwaway folder, and return each task's record."""
+    logging.getLogger("cllight").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as run:
+        quiet = [f"--trainer.enable_checkpointing={saving}", f"--trainer.logger={saving}"]
+        fit = Fit([*arguments, *quiet, f"--trainer.default_root_dir={run}", "--trainer.enable_progress_bar=false"])
+        fit.trainer.callbacks += callbacks
+        history = fit.run().history
+    del fit
+    gc.collect()
+    return history
+
+
+def untested_boundary(record):
+    return record["boundary_seconds"] - record["test_seconds"]
 
 
 def print_row(*cells):

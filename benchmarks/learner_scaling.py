@@ -11,8 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-from common import print_heading, print_row
+from common import print_heading, print_row, write_folder
 from PIL import Image
 
 BACKBONE = [
@@ -34,15 +33,6 @@ main(sys.argv[1:])
 from cllight.runs.machine import peak_memory, torch
 print(peak_memory(torch.device("cpu"))["peak_memory_bytes"])
 """
-
-
-def write_folder(folder, count, size=(40, 40)):
-    random = np.random.default_rng(count)
-    for index in range(count):
-        path = folder / f"{folder.name} {index % 10}" / f"{index}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(random.integers(256, size=(40, 40, 3), dtype=np.uint8)).resize(size).save(path)
-    return folder
 
 
 def measure(root, *words):

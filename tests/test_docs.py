@@ -109,7 +109,7 @@ def stand_ins(tmp_path_factory):
 
 
 def test_the_makefile_reaches_every_table():
-    targets = re.findall(r"^((?:ntk|lss)-[\w-]+|demo):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    targets = re.findall(r"^((?:ntk|lss)-[\w-]+|demo|best-replay):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     dry_run = ["make", "--dry-run", "--old-file=.venv/.installed", "-C", ROOT]
     printed = subprocess.check_output([*dry_run, *targets], text=True)
     printed += subprocess.check_output(

@@ -11,6 +11,8 @@ from torch import nn
 from torch.func import functional_call
 
 from cllight.callbacks import TaskCallback
+from cllight.callbacks.coreset import covering_order
+from cllight.data.augment import crop_and_flip
 from cllight.fitting.fit import Fit
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -232,6 +234,46 @@ def test_er(data, scenario, write):
 def test_der_plus_plus(data, scenario, network):
     settings = ("--model.memory_size", 15, "--model.alpha", 0.3, "--model.beta", 0.7, "--model.write", "during")
     check(data, LiteralDER(), "derpp", *settings, scenario=scenario, network=network)
+
+
+class LiteralCoreset(Literal):
+    def loss(self, method, batch):
+        loss, memory = self.cross_entropy(method, batch), method.memory
+        if not len(memory):
+            return loss
+        slots = memory.draw(len(batch.y))
+        old = memory[slots]
+        noisy = crop_and_flip(old.x, 2, flip=False) / 255 + 0.5 * (memory.x / 255).std(correction=0) * torch.randn(
+            old.x.shape
+        )
+        errors = self.net(noisy) - self.teacher(old.x)
+        errors = torch.stack([row[self.head(method, task)] for row, task in zip(errors, old.task, strict=True)])
+        return loss + 0.3 * errors.square().mean() + 0.7 * self.cross_entropy(method, old._replace(x=noisy))
+
+    def on_task_end(self, method):
+        self.teacher = copy.deepcopy(method.net).requires_grad_(False)
+
+
+@SCENARIOS
+def test_coreset_replay(data, scenario):
+    settings = {"memory_size": 14, "alpha": 0.3, "beta": 0.7, "noise": 0.5, "shift": 0.25}
+    options = [f"--model.{name}={value}" for name, value in settings.items()]
+    fitted = check(data, LiteralCoreset(), "best_replay", *options, scenario=scenario)
+    assert fitted.memory.y.bincount().tolist() == [3, 3, 2, 2, 2, 2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_pick_of_a_coreset_is_the_best_next_one(seed):
+    torch.manual_seed(seed)
+    points = torch.randn(12, 3)[torch.randint(12, (15,))]  # with repeats
+
+    def cost(picks):
+        return sum(min(float((point - points[pick]).square().sum()) for pick in picks) for point in points)
+
+    order = covering_order(points, 99).tolist()
+    assert sorted(order) == list(range(15)) and covering_order(points, 4).tolist() == order[:4]
+    for count in range(15):
+        assert cost(order[: count + 1]) <= min(cost([*order[:count], other]) for other in order[count:]) + 1e-5
 
 
 def flat(gradient):

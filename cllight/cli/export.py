@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cllight.cli.parser import OneLineParser
+from cllight.cli.startup import start
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -11,6 +12,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("file", metavar="FILE", help="such as model.pt2")
     parser.add_argument("--task", metavar="NAME", help="export only this task's classes")
     chosen = parser.parse_args(arguments)
+    start()
     from cllight.learning.export import export
 
     export(chosen.run, chosen.file, chosen.task)

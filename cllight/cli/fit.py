@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Sequence
 
-from cllight.fitting.fit import Fit
-from cllight.runs.results import summarise
+from cllight.cli.startup import start
 
 
 def main(arguments: Sequence[str]) -> None:
+    start()
+    from cllight.fitting.fit import Fit
+    from cllight.runs.results import summarise
+
     fit = Fit(arguments)
     method = fit.run()
     if fit.trainer.is_global_zero and method.history and not fit.config["trainer"]["fast_dev_run"]:

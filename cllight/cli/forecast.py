@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from cllight.cli.parser import OneLineParser, add_learner_arguments, print_scores
+from cllight.cli.startup import start
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -16,12 +17,11 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="where the PNG goes (default: under logs/forecasts/)")
     chosen, options = parser.parse_known_args(arguments)
+    start()
     from cllight.distributed import is_first_rank
-    from cllight.fitting import process
     from cllight.learning.forecast import draw_forecast, forecast
     from cllight.runs.plots import save_figure
 
-    process.tune()
     found = forecast(chosen.run, chosen.folder, *options, skip_problems=chosen.skip_problems)
     if not is_first_rank():
         return

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from cllight.cli.parser import OneLineParser
+from cllight.cli.startup import start
 from cllight.errors import CllightError, require
 from cllight.text import for_csv
 
@@ -16,10 +17,9 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="+", help="image files, and folders of them")
     parser.add_argument("--task", metavar="NAME", help="choose only among this task's classes")
     chosen = parser.parse_args(arguments)
-    from cllight.fitting import process
+    start()
     from cllight.learning.predict import predictions
 
-    process.tune()
     answers, unread = predictions(chosen.run, *chosen.paths, task=chosen.task), 0
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from cllight.cli.parser import OneLineParser
+from cllight.cli.startup import start
 
 
 def main(arguments: Sequence[str]) -> None:
     parser = OneLineParser("cllight undo", "Forget the last task learnt.")
     parser.add_argument("run", metavar="RUN", help="the learner's folder")
     chosen = parser.parse_args(arguments)
+    start()
     from cllight.learning.learn import undo
 
     print(f"forgot {undo(chosen.run)}")

@@ -36,6 +36,10 @@ class ExampleMemory(Memory):
             low = torch.minimum(self.logits.amin(1), self.logits.amax(1) - NEW_CLASS_MARGIN)
             self.logits = torch.cat([self.logits, low[:, None].expand(-1, outputs - self.logits.shape[1])], dim=1)
 
+    def keep(self, slots: Tensor) -> None:
+        for name, column in self.named_buffers():
+            setattr(self, name, column[slots] if len(column) else column)
+
     def draw(self, count: int) -> Tensor:
         """Up to ``count`` distinct random slots."""
         return torch.rand(len(self), dtype=torch.float32, device=self.y.device).argsort()[:count]
@@ -84,9 +88,7 @@ class Reservoir(ExampleMemory):
     def trim_evenly(self) -> None:
         """Go back to capacity at the cost of the largest classes."""
         order = torch.randperm(len(self)).to(self.y.device)
-        kept = order[places_in_class(self.y[order]).argsort(stable=True)[: self.capacity]]
-        for name, column in self.named_buffers():
-            setattr(self, name, column[kept] if len(column) else column)
+        self.keep(order[places_in_class(self.y[order]).argsort(stable=True)[: self.capacity]])
 
     def get_extra_state(self) -> Any:
         return self.offered

@@ -53,6 +53,7 @@ class AdamNSCL(Projected):
         if self.stream.scenario == "class":
             # The head's null space holds next to nothing, so no new class could be learnt in it.
             self.shared_layers = [layer for layer in self.shared_layers if layer.weight is not self.net.head.weight]
+            require(self.shared_layers, "Adam-NSCL leaves a head that gains classes alone, and no other layer trains")
         super().build()
         self.spans.extend(RowSpan(layer.width) for layer in self.shared_layers)
 

@@ -20,6 +20,7 @@ from cllight.networks.classifier import Classifier
 HELD_OUT_EVERY = 5  # every fifth example of a class chooses the regularisation, and then joins the fit
 CALIBRATION_EXAMPLES, FEWEST_TO_CHOOSE = 2048, 10
 SCALES = torch.logspace(-2, 3, 41)
+Sample = tuple[Tensor, Tensor]  # features and labels
 
 
 class ClosedForm(Method):
@@ -33,8 +34,11 @@ class ClosedForm(Method):
         self.batch_statistics = False  # the head is fitted to features on the stored statistics
         self.seen = Memory(counts=torch.empty(0, dtype=torch.long))
 
-    def choose(self, features: Tensor, labels: Tensor) -> float:
-        """The regularisation, given the newest task's held-out examples and the held-out moments of all tasks."""
+    def choose(self, sample: Sample | None) -> tuple[float, Tensor]:
+        """The regularisation, and the head it gives without the held-out examples.
+
+        ``sample`` has the newest task's held-out examples, unless they are too few to go by.
+        """
         raise NotImplementedError
 
     def solve(self, regularisation: float, *parts: Moments) -> Tensor:
@@ -64,18 +68,14 @@ class ClosedForm(Method):
             moments.reweigh(before.double() / self.seen.counts.clamp_min(1))
             for batch in train.subset(chosen).batches(self.evaluation_batch_size):
                 moments.add(self._features(batch.x), batch.y, weights[batch.y])
-        sample = train.subset(held if held.any() else ~held).sample_evenly(CALIBRATION_EXAMPLES)
-        features = torch.cat([self._features(batch.x) for batch in sample.batches(self.evaluation_batch_size)])
         # A handful of examples must not reset what larger tasks chose.
-        earlier = self.history[-1]["measurements"] if self.history and held.sum() < FEWEST_TO_CHOOSE else None
-        regularisation = (
-            earlier["regularisation"] if earlier and self.diagonal else self.choose(features, sample.labels)
-        )
-        scale = (
-            earlier["score_scale"]
-            if earlier
-            else self.calibrate(self.solve(regularisation, self.fitting), features, sample.labels)[0]
-        )
+        if self.history and held.sum() < FEWEST_TO_CHOOSE:
+            regularisation, scale = self.choose(None)[0], self.history[-1]["measurements"]["score_scale"]
+        else:
+            sample = train.subset(held if held.any() else ~held).sample_evenly(CALIBRATION_EXAMPLES)
+            features = torch.cat([self._features(batch.x) for batch in sample.batches(self.evaluation_batch_size)])
+            regularisation, trial = self.choose((features, sample.labels))
+            scale = self.calibrate(trial, features, sample.labels)[0]
         head = scale * self.solve(regularisation, self.fitting, self.held_out)
         self.net.head.weight.copy_(head[:, :-1])
         self.net.head.get_parameter("bias").copy_(head[:, -1].masked_fill(self.fitting.weight == 0, HIDDEN_LOGIT))
@@ -107,9 +107,10 @@ class ClassMeans(ClosedForm):
 
     diagonal = True
 
-    def choose(self, features: Tensor, labels: Tensor) -> float:
-        shrinkages = (1.0, 0.9, 0.5, 0.1, 0.01)  # 1 is the plain Euclidean distance
-        return min(shrinkages, key=lambda each: self.calibrate(self.solve(each, self.fitting), features, labels)[1])
+    def choose(self, sample: Sample | None) -> tuple[float, Tensor]:
+        shrinkages = (1.0, 0.9, 0.5, 0.1, 0.01) if sample else [self.history[-1]["measurements"]["regularisation"]]
+        heads = [(each, self.solve(each, self.fitting)) for each in shrinkages]  # 1 is the plain Euclidean distance
+        return min(heads, key=lambda pair: self.calibrate(pair[1], *sample)[1] if sample else 0)
 
     def solve(self, regularisation: float, *parts: Moments) -> Tensor:
         second, sums, weight = _totals(parts)
@@ -134,18 +135,20 @@ class Ridge(ClosedForm):
         require_positive(regularisation=regularisation)
         self.regularisation = regularisation
 
-    def choose(self, features: Tensor, labels: Tensor) -> float:
-        if self.regularisation or not self.held_out.weight.any():
-            return self.regularisation or 0.1
+    def choose(self, sample: Sample | None) -> tuple[float, Tensor]:
+        solved = cache(lambda regularisation: self.solve(regularisation, self.fitting))
 
         @cache
         def error(power: int) -> float:
-            head = self.solve(10 ** (power / 2), self.fitting)
+            head = solved(10 ** (power / 2))
             return float((head * (head @ self.held_out.second - 2 * self.held_out.by_class)).sum())
 
-        # The last task's choice is nearly always the best start.
-        start = round(2 * math.log10(self.history[-1]["measurements"]["regularisation"])) if self.history else -1
-        return 10 ** (_descend(error, start=min(max(start, -12), 5), lowest=-12, highest=6) / 2)
+        chosen = self.regularisation or 0.1
+        if not self.regularisation and self.held_out.weight.any():
+            # The last task's choice is nearly always the best start.
+            start = round(2 * math.log10(self.history[-1]["measurements"]["regularisation"])) if self.history else -1
+            chosen = 10 ** (_descend(error, start=min(max(start, -12), 5), lowest=-12, highest=6) / 2)
+        return chosen, solved(chosen)
 
     def solve(self, regularisation: float, *parts: Moments) -> Tensor:
         second, sums, _ = _totals(parts)

@@ -20,7 +20,7 @@ from cllight.networks.backbone import Backbone
 from cllight.networks.batch_norm import fast_batch_norm
 from cllight.networks.calls import Handler, handling
 from cllight.networks.classifier import Classifier, Statistics, setting
-from cllight.networks.layers import Layer, find_layers, trainable
+from cllight.networks.layers import Layer, find_layers, outside_layers, trainable
 from cllight.networks.second_order import twice_differentiable
 from cllight.networks.sharded import run_sharded
 from cllight.networks.small import MLP
@@ -77,8 +77,7 @@ class Learner(LightningModule):
         with self.net.mode():
             self.layers = find_layers(self.named_weights, lambda: self.net(example))
         self._has_heavy_kernels = any(winograd.is_heavy(layer.weight) for layer in self.layers)
-        in_layers = {parameter for layer in self.layers for parameter in layer.parameters}
-        self.other_parameters = [parameter for parameter in self.weights if parameter not in in_layers]
+        self.other_parameters = outside_layers(self.weights, self.layers)
         self.shared_layers = [
             layer for layer in self.layers if not (self.has_task_heads and layer.weight is self.net.head.weight)
         ]

@@ -44,12 +44,14 @@ class Classifier(nn.Module):
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
 
-    def features(self, inputs: Tensor) -> Tensor:
-        """The head's inputs, for uint8 images or for floating-point inputs that need no normalisation."""
+    def normalised(self, inputs: Tensor) -> Tensor:
+        """The body's inputs. Only uint8 images change; floating-point inputs are taken as they are."""
         x = inputs.to(self.gain.dtype)
-        if inputs.dtype == torch.uint8:
-            x = x.mul_(self.gain).add_(self.offset)
-        return self.expansion(self.body(x).flatten(1))
+        return x.mul_(self.gain).add_(self.offset) if inputs.dtype == torch.uint8 else x
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """The head's inputs."""
+        return self.expansion(self.body(self.normalised(inputs)).flatten(1))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.features(inputs))

@@ -58,6 +58,11 @@ def by_weight(layers: Iterable[Layer]) -> dict[Tensor, Layer]:
     return {layer.weight: layer for layer in layers}
 
 
+def outside_layers(parameters: Iterable[Tensor], layers: Iterable[Layer]) -> list[Tensor]:
+    inside = {parameter for layer in layers for parameter in layer.parameters}
+    return [parameter for parameter in parameters if parameter not in inside]
+
+
 def record_calls(forward: Callable[[], Tensor]) -> tuple[Tensor, list[Call]]:
     """The result of ``forward`` and the calls it made."""
     calls: list[Call] = []

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cllight.networks.layers import outside_layers
 from cllight.ntk.jacobian import Block, jacobian_blocks
 from cllight.ntk.kernels import Eigenmodes, kernel_matrix, kronecker_eigenmodes, network_eigenmodes
 from cllight.ntk.tangents import Kernel, KroneckerTangent, Linearisation, evaluating
@@ -50,8 +51,7 @@ def principal_angles(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _blocks(linear: Linearisation, x: Tensor) -> list[Block]:
-    in_layers = {parameter for layer in linear.layers for parameter in layer.parameters}
-    others = [parameter for parameter in linear.parameters.values() if parameter not in in_layers]
+    others = outside_layers(linear.parameters.values(), linear.layers)
     with evaluating(linear.network):
         return list(jacobian_blocks(linear.network, x, linear.layers, others))
 

@@ -3,7 +3,7 @@ note: >
   Proposition 1 with λ = 1 and 300 new examples, against the real drift of 200 probes over the second task: cosine,
   centred cosine and relative error for each kernel. The paper claims a cosine above 0.99.
 benchmark: split_mnist
-seeds: 3
+seeds: 5
 set:
   data.first_tasks: 2
   model.diagnostics: Diagnostics

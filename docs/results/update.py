@@ -11,6 +11,7 @@ from cllight.tables.render import to_markdown
 
 HERE = Path(__file__).parent
 TABLES = sorted(path.stem for path in find_config("configs/tables").glob("*.yaml") if path.stem != "demo")
+FAMILIES = ["ntk", "lss", "replay"]
 OPENING = """# Results
 
 Written by `make results` from the records in `docs/results/`, which hold every run's `results.json`. Each table comes
@@ -26,7 +27,7 @@ def has_plot(record):
 
 def page():
     sections, missing = [], []
-    for name in sorted(TABLES, key=lambda name: (not name.startswith("ntk"), name)):
+    for name in sorted(TABLES, key=lambda name: (FAMILIES.index(name.partition("_")[0]), name)):
         records = [path for path in (HERE / f"{name}.json", HERE / f"{name}-short.json") if path.exists()]
         missing += [f"`{name}`"] * (not records)
         for path in records:

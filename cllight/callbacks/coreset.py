@@ -1,0 +1,57 @@
+"""Keep the examples that best cover each class."""
+
+from typing import TYPE_CHECKING
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cllight.callbacks.base import TaskCallback
+from cllight.data.examples import Examples, places_in_class
+from cllight.memory.replay import ExampleMemory
+
+if TYPE_CHECKING:
+    from cllight.methods.base import Method
+
+TIE = 1e-6  # two points that cover only each other gain the same, and rounding must not choose between them
+
+
+def covering_order(points: Tensor, count: int) -> Tensor:
+    """Greedy k-medoids: each pick most lowers the sum of squared distances to the nearest pick.
+
+    The first picks are those of any smaller count, so a class gives up room by dropping its last ones.
+    """
+    distances = torch.cdist(points, points).square()
+    nearest, picks = torch.full_like(distances[0], torch.inf), points.new_zeros(0, dtype=torch.long)
+    for _ in range(min(count, len(points))):
+        costs = torch.minimum(distances, nearest).sum(1).index_fill_(0, picks, torch.inf)
+        pick = (costs <= costs.min() + TIE).int().argmax(0, keepdim=True)
+        nearest, picks = torch.minimum(nearest, distances[pick][0]), torch.cat([picks, pick])
+    return picks
+
+
+class FillCoreset(TaskCallback):
+    """Add a task's classes, cut every class back to an even share, and record the logits of all that is left."""
+
+    def __init__(self, memory: ExampleMemory, capacity: int, candidates: int) -> None:
+        self.memory, self.capacity, self.candidates = memory, capacity, candidates
+
+    def on_task_end(self, method: "Method") -> None:
+        memory, train = self.memory, method.task.train.sample()
+        labels = train.labels.unique()
+        share = -(-self.capacity // len(labels))
+        with method.inference(method.cursor.task):
+            for label in labels:
+                memory.add(self._chosen(method, train.subset(train.labels == label), share)[:])
+            groups = memory.task * len(method.stream.classes) + memory.y  # a class that comes again gets its own room
+            memory.logits = memory.logits[:0]
+            memory.keep(places_in_class(groups).argsort(stable=True)[: self.capacity])
+            stored = Examples(memory.x, torch.arange(len(memory), device=method.device), memory.y, memory.task)
+            memory.logits = torch.cat([logits for _, logits in method.predictions(stored)])
+
+    def _chosen(self, method: "Method", shuffled: Examples, count: int) -> Examples:
+        pool = shuffled.subset(slice(max(count, self.candidates)))
+        if not self.candidates:
+            return pool
+        features = torch.cat([method.features(batch.x) for batch in pool.batches(method.evaluation_batch_size)])
+        return pool.subset(covering_order(F.normalize(features.double()), count))

@@ -1,0 +1,70 @@
+"""Run a table file, and write the table in each format."""
+
+import re
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from cllight.errors import require, require_positive
+from cllight.files import write_text
+from cllight.fitting.identity import decides_results
+from cllight.runs.folder import RunFolder
+from cllight.runs.machine import usable_cores
+from cllight.runs.plots import save_figure
+from cllight.tables.cells import run_cell
+from cllight.tables.figures import draw_table
+from cllight.tables.grid import Grid
+from cllight.tables.render import to_csv, to_latex, to_markdown
+from cllight.tables.spec import read_table
+from cllight.tables.workers import Workers
+
+
+def _protocol_changes(options: Sequence[str]) -> list[str]:
+    """The fit options that would change a cell's results."""
+    settings = [each.replace("=", " ", 1) for each in re.split(r"(?:^| )--?(?=[a-z])", " ".join(options))[1:]]
+    names = [setting.partition(" ")[0] for setting in settings]
+    require(
+        not {"seed_everything", "trainer.default_root_dir"} & set(names),
+        "a table chooses its own seeds and folders: use --seeds and --logs",
+    )
+    return [
+        setting
+        for setting, name in zip(settings, names, strict=True)
+        if decides_results(name) or name == "data.first_tasks"
+    ]
+
+
+def run_table(
+    name: str,
+    only: Sequence[str] | None,
+    seeds: int | None,
+    jobs: int | None,
+    short: bool,
+    logs: Path,
+    options: Sequence[str],
+) -> None:
+    require_positive(seeds=seeds, jobs=jobs)
+    table = read_table(name, short)
+    unknown = [row for row in only or () if row not in table.rows]
+    require(not unknown, f"{name} has no row {', '.join(unknown)}; its rows are {', '.join(table.rows)}")
+    rows, seeds = [table.rows[row] for row in dict.fromkeys(only or table.rows)], seeds or table.seeds
+    protocol = _protocol_changes(options)
+    folder = logs / "tables" / (table.name + "-short" * short + "-changed" * bool(protocol))
+
+    cells = max(len(rows) * seeds, sum(len(row.candidates()) for row in rows))
+    jobs = min(cells, jobs or torch.cuda.device_count() or usable_cores())
+    work = partial(run_cell, logs / "cells", max(1, min(torch.get_num_threads(), usable_cores() // jobs)))
+    with RunFolder(folder).locked():
+        grid = Grid(table, options, protocol, folder / "table.json")
+        with Workers(work, jobs) as workers:
+            failures = grid.run(workers, rows, seeds)
+        for suffix, render in {"md": to_markdown, "csv": to_csv, "tex": to_latex}.items():
+            write_text(folder / f"table.{suffix}", render(grid.record))
+        if figure := draw_table(grid.record):
+            save_figure(figure, folder / "table.png")
+    print(to_markdown(grid.record))
+    print(f"saved in {folder}: table.md, table.csv, table.tex, table.png", file=sys.stderr)
+    require(not failures, f"{failures} of the cells failed, for the reasons above")
