@@ -21,14 +21,14 @@ SHAPES = {"mnist": (28, 28), "cifar100": (32, 32, 3), "miniimagenet": (84, 84, 3
 
 
 def write_noise(root, name, classes, train, test):
-    """A stand-in data set with ``train`` and ``test`` images a class.
+    """A stand-in data set with ``train`` and ``test`` images a class: one number, or one for each.
 
     A step's cost does not depend on the pixels, and noise gives bases their highest ranks.
     """
     random, arrays = np.random.default_rng(0), {}
     for split, each in (("train", train), ("test", test)):
-        arrays[f"x_{split}"] = random.integers(256, size=(classes * each, *SHAPES[name]), dtype=np.uint8)
-        arrays[f"y_{split}"] = np.tile(np.arange(classes), each)
+        labels = arrays[f"y_{split}"] = np.arange(classes).repeat(each)
+        arrays[f"x_{split}"] = random.integers(256, size=(len(labels), *SHAPES[name]), dtype=np.uint8)
     np.savez(root / f"{name}.npz", **arrays)
 
 

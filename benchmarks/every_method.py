@@ -1,7 +1,7 @@
-"""Time every method's step and boundary in its second task, on several shapes, through ``cllight fit``.
+"""Time every method's step and boundary on several shapes, through ``cllight fit``.
 
-A cell is the step in milliseconds, then the boundary in seconds, without testing, for a small task and one of ten times
-that size. The first row is a bare PyTorch loop that fine-tunes the same network.
+A cell is the step in milliseconds in the second task, then the boundary in seconds, without testing, of a first task
+of 50 images and a second of 500. The first row is a bare PyTorch loop that fine-tunes the same network.
 """
 
 import argparse
@@ -17,24 +17,23 @@ import torch.nn.functional as F
 from common import METHODS, StepClock, now, print_heading, print_row, run_fit, untested_boundary, write_noise
 from torch import nn
 
-from cllight.errors import CllightError
-
-CLASSES_A_TASK, SMALL_TASK = 5, 100
+IMAGES_A_CLASS = [25, 25, 250, 250]
 
 
 class Shape(NamedTuple):
     batch: int
     optimizer: str
-    steps: int
+    epochs: int
+    steps: int  # in each epoch, at most
     timm_name: str = ""  # the MLP if empty
     options: dict = {}  # noqa: RUF012
 
 
 SHAPES = {
-    "mlp-10": Shape(10, "sgd", 60),
-    "mlp-200": Shape(200, "adam", 5),
-    "resnet18-32": Shape(32, "sgd", 4, "resnet18"),
-    "vit-24": Shape(24, "adam", 4, "vit_tiny_patch16_224", {"img_size": 32, "patch_size": 8, "depth": 6}),
+    "mlp-10": Shape(10, "sgd", 2, 50),
+    "mlp-200": Shape(200, "adam", 10, 3),
+    "resnet18-32": Shape(32, "sgd", 1, 4, "resnet18"),
+    "vit-24": Shape(24, "adam", 1, 4, "vit_tiny_patch16_224", {"img_size": 32, "patch_size": 8, "depth": 6}),
 }
 
 
@@ -49,7 +48,7 @@ def bare_step(shape):
     size = (3, 32, 32) if shape.timm_name else (1, 28, 28)
     images = torch.randint(256, (shape.batch, *size), dtype=torch.uint8, device=device)
     labels, times = torch.randint(10, (shape.batch,), device=device), [now()]
-    for _ in range(2 * shape.steps):
+    for _ in range(2 * shape.epochs * shape.steps):
         optimizer.zero_grad()
         F.cross_entropy(network(images / 255), labels).backward()
         optimizer.step()
@@ -57,26 +56,18 @@ def bare_step(shape):
     return statistics.median(torch.tensor(times, dtype=torch.float64).diff().tolist())
 
 
-def second_task(root, shape, method, size, steps, options):
-    model = {"optimizer": shape.optimizer, "lr": 1e-3, "epochs": 1}
+def two_tasks(root, shape, method, options):
+    model = {"optimizer": shape.optimizer, "lr": 1e-3, "epochs": shape.epochs}
     if shape.timm_name:
         timm_model = {"name": shape.timm_name, "options": shape.options}
         model["network"] = {"class_path": "cllight.networks.Timm", "init_args": timm_model}
-    data = {"name": "cifar100" if shape.timm_name else "mnist", "root": str(root), "scenario": "task", "tasks": 2}
-    data |= {"batch_size": shape.batch, "train_per_class": size // CLASSES_A_TASK}
-    settings = {"model": {"init_args": model}, "data": data, "trainer": {"limit_train_batches": steps}}
+    name = "cifar100" if shape.timm_name else "mnist"
+    data = {"name": name, "root": str(root), "scenario": "task", "tasks": 2, "batch_size": shape.batch}
+    settings = {"model": {"init_args": model}, "data": data, "trainer": {"limit_train_batches": shape.steps}}
     clock = StepClock()
     history = run_fit(["-c", json.dumps(settings), "-c", f"configs/methods/{method}.yaml", *options], clock)
-    return clock.steps[1], untested_boundary(history[1])
-
-
-def cell(root, shape, method, options):
-    try:
-        _, small = second_task(root, shape, method, SMALL_TASK, 1, options)
-        steps, large = second_task(root, shape, method, 10 * SMALL_TASK, shape.steps, options)
-    except CllightError as error:
-        return f"refused: {error}"
-    return (f"{1000 * statistics.median(steps):.3g}" if steps else "no step") + f"; {small:.2f}, {large:.2f}"
+    step = f"{1000 * statistics.median(clock.steps[1]):.1f}" if clock.steps else "no step"
+    return f"{step}; " + ", ".join(f"{untested_boundary(record):.2f}" for record in history)
 
 
 def main():
@@ -87,11 +78,11 @@ def main():
     shapes = [SHAPES[name] for name in chosen.shapes]
     with tempfile.TemporaryDirectory() as root:
         for name in ("mnist", "cifar100"):
-            write_noise(Path(root), name, 2 * CLASSES_A_TASK, 10 * SMALL_TASK // CLASSES_A_TASK, 2)
+            write_noise(Path(root), name, len(IMAGES_A_CLASS), IMAGES_A_CLASS, 2)
         print_heading("Method", *chosen.shapes)
         print_row("bare loop", *(f"{1000 * bare_step(shape):.3g}" for shape in shapes))
         for method in chosen.methods:
-            print_row(method, *(cell(root, shape, method, options) for shape in shapes))
+            print_row(method, *(two_tasks(root, shape, method, options) for shape in shapes))
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ NEGLIGIBLE_ENERGY = 1e-12
 
 
 def times_transposed(rows: Tensor, matrix: Tensor) -> Tensor:
-    """XAᵀ. With few rows, a CPU's threads share the work better when they divide A."""
-    if rows.is_cpu and 4 * len(rows) <= len(matrix):
+    """XAᵀ. With a few dozen rows, a CPU's threads share the work better when they divide A."""
+    if rows.is_cpu and 32 <= len(rows) <= len(matrix) // 4:
         return (matrix @ rows.T).T.contiguous()
     return rows @ matrix.T
 
@@ -20,12 +20,22 @@ def eigh_descending(symmetric: Tensor) -> tuple[Tensor, Tensor]:
     return values.flip(0).clamp_min(0), vectors.flip(1)
 
 
+def add_symmetric(total: Tensor, left: Tensor, right: Tensor) -> None:
+    """total += leftᵀ·right where that is symmetric, by computing only one side of the diagonal."""
+    block = max(128, -(-len(total) // 8))
+    for start in range(0, len(total), block):
+        stop = start + block
+        strip = left[:, start:stop].T @ right[:, start:]
+        total[start:stop, start:] += strip
+        total[stop:, start:stop] += strip[:, block:].T
+
+
 def gram(rows: Tensor) -> Tensor:
     """RᵀR in float64, a block of rows at a time so that R is never copied whole."""
     total = rows.new_zeros(rows.shape[1], rows.shape[1], dtype=torch.float64)
     for block in rows.split(4096):
         block = block.double()
-        total.addmm_(block.T, block)
+        add_symmetric(total, block, block)
     return total
 
 

@@ -12,7 +12,7 @@ from cllight.networks import CNN, MLP, AlexNet, Classifier, LeNet, ReducedResNet
 from cllight.networks.layers import find_layers, record_calls, trainable
 from cllight.networks.lenet import ResponseNorm
 from cllight.networks.second_order import twice_differentiable
-from cllight.ntk.jacobian import jacobian_blocks
+from cllight.ntk.jacobian import jacobian_blocks, jacobian_parts
 
 CONVOLUTIONS = [
     {"kernel_size": 3},
@@ -161,3 +161,16 @@ def test_per_example_gradients_of_an_awkward_network():
         sum(block.push(block.pull(coefficients)) for block in blocks).flatten(), kernel @ coefficients.flatten()
     )
     torch.testing.assert_close(sum(block.squares().sum() for block in blocks), kernel.trace())
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("cached", [1, 500, 10**6])
+def test_fisher_terms_need_not_form_every_gradient_at_once(cached, monkeypatch):
+    monkeypatch.setattr("cllight.ntk.jacobian.CACHED_VALUES", cached)
+    maps = [nn.Conv2d(2, 4, 3, groups=2), nn.Tanh(), nn.Conv2d(4, 12, 2, stride=3), nn.Tanh()]
+    network, x = nn.Sequential(*maps, nn.Flatten(), nn.Linear(48, 3)), torch.randn(5, 2, 7, 7)
+    for part in jacobian_parts(network, x, find_layers(trainable(network), lambda: network(x))):
+        layer = part.owner
+        squares = [oracle.jacobian(network, x, [each]).square().sum(0).view(each.shape) for each in layer.parameters]
+        torch.testing.assert_close(part.squares(), layer.join(*squares))
+        torch.testing.assert_close(part.column_squares(), layer.join(*squares).sum(0))

@@ -14,8 +14,10 @@ from torch import nn
 
 from cllight import ntk
 from cllight.errors import CllightError
+from cllight.memory.modes import Modes
 from cllight.networks import Classifier, LeNet
 from cllight.ntk import NewTask, Training, predict_drift, predict_sequence
+from cllight.ntk.kernels import kronecker_eigenmodes
 from cllight.ntk.tangents import Linearisation
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -271,3 +273,16 @@ def test_diagnostics_leave_training_alone(data):
         {name: tensors("watched")[name] for name in tensors("plain")}, tensors("plain"), rtol=0, atol=0
     )
     assert results("watched")["state_bytes"] == results("plain")["state_bytes"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_modes_held_whole_and_in_factors_weigh_a_drift_alike(seed):
+    torch.manual_seed(seed)
+    memory, expected, drifts = Modes(), 0, []
+    for task, (probes, k) in enumerate([(3, 4), (5, 7), (2, 1), (4, 12)]):
+        features = torch.randn(probes, 6)
+        modes = kronecker_eigenmodes(features @ features.T, torch.randperm(5)[:3].tolist(), 5, k)
+        memory.add(modes.whole() if task < seed else modes)
+        drifts.append(torch.randn(probes, 5))
+        expected += (drifts[-1].flatten() @ modes.whole().vectors.flatten(0, 1)).square().mean()
+    torch.testing.assert_close(memory.energy()(torch.cat(drifts)), expected)

@@ -1,9 +1,13 @@
 """An interrupted run ends exactly as an uninterrupted one does."""
 
+from pathlib import Path
+
 import pytest
 from support import CLOSED_FORM, METHODS, Interrupted, assert_same_run, fit, results
 
-from cllight.callbacks import checkpoints
+from cllight.callbacks import TaskCallback, checkpoints
+from cllight.learning.store import history_of
+from cllight.runs.checkpoint import load_checkpoint
 
 PLATEAU = ("--model.schedule", "plateau", "--model.patience", 1, "--model.epochs", 3, "--model.momentum", 0.5)
 
@@ -89,4 +93,21 @@ def test_an_epoch_cut_short_by_the_clock_does_not_count(data):
     fit(data, "pieces", "er", "--trainer.max_time", "00:00:00:00")
     assert len(results("pieces")["matrix"]) == 1
     fit(data, "pieces", "er")
+    assert_same_run("whole", "pieces")
+
+
+class StopInThirdTask(TaskCallback):
+    def on_task_start(self, method):
+        if method.cursor.task == 2:
+            raise Interrupted
+
+
+def test_boundaries_that_were_too_dear_to_save_are_done_again(data, monkeypatch):
+    fit(data, "whole", "trgp")
+    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 10**9)
+    monkeypatch.setattr(checkpoints, "FREE_SECONDS", 1e-9)
+    with pytest.raises(Interrupted):
+        fit(data, "pieces", "trgp", "--trainer.callbacks", "test_resume.StopInThirdTask")
+    assert len(results("pieces")["matrix"]) == 2 and len(history_of(load_checkpoint(Path("pieces/last.ckpt")))) == 1
+    fit(data, "pieces", "trgp")
     assert_same_run("whole", "pieces")

@@ -6,7 +6,7 @@ import oracle
 import pytest
 import torch
 import torch.nn.functional as F
-from support import arguments
+from support import arguments, fit
 from torch import nn
 from torch.func import functional_call
 
@@ -14,6 +14,7 @@ from cllight.callbacks import TaskCallback
 from cllight.callbacks.coreset import covering_order
 from cllight.data.augment import crop_and_flip
 from cllight.fitting.fit import Fit
+from cllight.networks.calls import Call
 
 pytestmark = pytest.mark.usefixtures("float64")
 LR = 0.05
@@ -274,6 +275,24 @@ def test_each_pick_of_a_coreset_is_the_best_next_one(seed):
     assert sorted(order) == list(range(15)) and covering_order(points, 4).tolist() == order[:4]
     for count in range(15):
         assert cost(order[: count + 1]) <= min(cost([*order[:count], other]) for other in order[count:]) + 1e-5
+
+
+class NarrowMaps(nn.Sequential):
+    """Convolutions with fewer patches in a batch than rows, whose gradients stay in factors."""
+
+    def __init__(self):
+        super().__init__(
+            nn.Conv2d(3, 50, 3, stride=3, padding=1, dilation=2), nn.Tanh(), nn.Conv2d(50, 12, 2, bias=False), nn.Tanh()
+        )
+
+
+@pytest.mark.parametrize("method", ["agem", "owm", "sgp_gpcns", "lss_sgp"])
+def test_narrow_convolutions_step_as_dense_ones_do(data, method, monkeypatch):
+    settings = ("--trainer.precision=64-true", "--data.batch_size=11", "--model.network=test_steps.NarrowMaps")
+    factored = fit(data, "factored", method, *settings)
+    assert set(factored.shared_layers) <= set(factored.task_gradient(factored.task.train[:11])._factors)
+    monkeypatch.setattr(Call, "narrow", False)
+    torch.testing.assert_close(factored.weights, fit(data, "dense", method, *settings).weights, rtol=0, atol=1e-10)
 
 
 def flat(gradient):

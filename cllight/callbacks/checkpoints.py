@@ -14,25 +14,28 @@ from cllight.runs.results import summarise, write_results
 if TYPE_CHECKING:
     from cllight.methods.base import Method
 
-# Within a task, save only once this many times the last save's cost has passed, which keeps saving near 2% of a run.
+# A save waits until this many times the last one's cost has passed, which keeps saving under 2% of a run.
 WORK_PER_SAVE = 50
 FIRST_SAVE_GUESS = 0.1
+FREE_SECONDS = 0.5  # boundaries may spend this much on saves without waiting
 
 
 class SaveRun(TaskCallback):
-    """``config.yaml`` first, ``last.ckpt`` at every boundary and between epochs, and ``results.json`` after it."""
+    """``config.yaml`` first, ``last.ckpt`` between tasks and between epochs, and ``results.json`` after each task."""
 
     def __init__(self, folder: RunFolder, config: str, checkpoints: bool = True) -> None:
         self.folder, self.config, self.checkpoints = folder, config, checkpoints
-        self.saved_at, self.save_seconds = time.perf_counter(), FIRST_SAVE_GUESS
+        self.saved_at, self.save_seconds, self.spent = time.perf_counter(), FIRST_SAVE_GUESS, 0.0
 
     def on_resumable(self, method: "Method") -> None:
-        started = time.perf_counter()
-        due = method.cursor.epoch == 0 or started - self.saved_at >= WORK_PER_SAVE * self.save_seconds
+        started, cursor = time.perf_counter(), method.cursor
+        due = started - self.saved_at >= WORK_PER_SAVE * self.save_seconds
+        due |= cursor.epoch == 0 and (self.spent < FREE_SECONDS or cursor.task >= method.stream.stop)
         if self.checkpoints and method.trainer.strategy.broadcast(due):
             method.trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
             self.saved_at = time.perf_counter()
             self.save_seconds = self.saved_at - started
+            self.spent += self.save_seconds
 
     def on_fit_start(self, trainer: Trainer, method: Any) -> None:
         if trainer.is_global_zero:

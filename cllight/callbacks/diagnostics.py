@@ -108,7 +108,7 @@ class Diagnostics(Memory, TaskCallback):
             self.probes.append(
                 own.x[own.task == task] if own else method.task.train.sample_evenly(self.probe_count)[:].x
             )
-        modes = task_eigenmodes(method, 0, self.probes[0], self.kernel, max(self.k, ENERGY_MODES), 1.0).vectors
+        modes = task_eigenmodes(method, 0, self.probes[0], self.kernel, max(self.k, ENERGY_MODES), 1.0).whole().vectors
         if task == 0:
             self.first.replace([self._logits(method, 0), modes])
             return

@@ -1,6 +1,6 @@
 """Diagonal Fisher information from per-example gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from cllight.callbacks.base import TaskCallback
 from cllight.data.examples import Batch
 from cllight.memory.anchor import Anchor
 from cllight.networks.layers import Layer
-from cllight.ntk.jacobian import Block, jacobian_blocks
+from cllight.ntk.jacobian import jacobian_parts
 
 if TYPE_CHECKING:
     from cllight.methods.base import Method
@@ -30,18 +30,18 @@ def mean_squares(
     examples: int | None,
     layers: Sequence[Layer],
     others: Sequence[Tensor] = (),
-    summary: Callable[[Block], Tensor] = Block.squares,
+    by_column: bool = False,
 ) -> dict[Layer | Tensor, Tensor]:
-    """The empirical Fisher of the current task, or another ``summary`` of each block, averaged over its examples."""
+    """The empirical Fisher of the current task; ``by_column``, summed over each layer's rows."""
     sample = method.task.train.sample(examples)
-    # Per-example gradients of anything but a linear layer are held whole.
+    # The activations of maps and tokens are large, and the gradients of ``others`` are held whole.
     chunk = 512 if all(layer.weight.ndim == 2 for layer in layers) and not others else 32
     totals: dict[Layer | Tensor, Tensor] = {}
     with method.inference(method.cursor.task, "stored"):
         for batch in sample.batches(chunk):
-            for block in jacobian_blocks(method, batch.x, layers, others, partial(loss_cotangents, method, batch)):
-                value = summary(block)
-                totals[block.owner] = totals[block.owner].add_(value) if block.owner in totals else value
+            for part in jacobian_parts(method, batch.x, layers, others, partial(loss_cotangents, method, batch)):
+                value = part.column_squares() if by_column else part.squares()
+                totals[part.owner] = totals[part.owner].add_(value) if part.owner in totals else value
     return {owner: total.div_(len(sample)) for owner, total in totals.items()}
 
 
@@ -60,12 +60,6 @@ class FisherMatrices(TaskCallback):
         self.anchor.add([fisher[parameter] for parameter in method.weights], method.weights)
 
 
-def _column_sums(block: Block) -> Tensor:
-    if block.inputs.shape[1] == 1:
-        return block.squares().sum(0)
-    return block.deltas.square().sum((1, 2)) @ block.inputs.square()
-
-
 class LossSensitiveScales(TaskCallback):
     """LSS: weigh each basis vector by the task's curvature along it (Eq. 6). Runs after ``FeatureBases``."""
 
@@ -73,7 +67,7 @@ class LossSensitiveScales(TaskCallback):
         self.memories, self.examples = memories, examples
 
     def on_task_end(self, method: "Method") -> None:
-        fisher = mean_squares(method, self.examples, method.shared_layers, summary=_column_sums)
+        fisher = mean_squares(method, self.examples, method.shared_layers, by_column=True)
         for layer, memory in method.each_layer(self.memories):
             memory.features.add_sensitivity(fisher[layer])
 

@@ -10,7 +10,15 @@ from cllight.data.examples import Batch, Examples
 from cllight.memory.modes import Modes
 from cllight.memory.replay import ExampleMemory, Reservoir
 from cllight.ntk.jacobian import jacobian_blocks
-from cllight.ntk.kernels import Eigenmodes, Rank, automatic_rank, head_gram, kronecker_eigenmodes, network_eigenmodes
+from cllight.ntk.kernels import (
+    Eigenmodes,
+    KroneckerModes,
+    Rank,
+    automatic_rank,
+    head_gram,
+    kronecker_eigenmodes,
+    network_eigenmodes,
+)
 from cllight.ntk.tangents import Kernel
 
 if TYPE_CHECKING:
@@ -50,24 +58,26 @@ def _with_logits(method: "Method", examples: Examples) -> tuple[Batch, Tensor]:
         return examples[:], torch.cat([logits for _, logits in method.predictions(examples)])
 
 
-def task_eigenmodes(method: "Method", task: int, x: Tensor, kernel: Kernel, k: Rank, energy: float) -> Eigenmodes:
+def task_eigenmodes(
+    method: "Method", task: int, x: Tensor, kernel: Kernel, k: Rank, energy: float
+) -> Eigenmodes | KroneckerModes:
     """The leading modes of the kernel on a task's inputs ``x``, over all the head's outputs; zero for other heads."""
-    own = method.stream.tasks[task].outputs
-    outputs = own if method.has_task_heads else range(len(method.stream.classes))
+    own, width, dtype = method.stream.tasks[task].outputs, len(method.stream.classes), method.net.gain.dtype
+    outputs = own if method.has_task_heads else range(width)
     with method.inference(task):
         gram = head_gram(method.features(x), bias=method.net.head.bias is not None)
     k = min(automatic_rank(gram, len(outputs), energy) if k == "auto" else k, len(x) * len(outputs))
-    placement = torch.eye(len(method.stream.classes), device=x.device, dtype=method.net.gain.dtype)[list(outputs)]
     if kernel == "last_layer":
-        own_first = sorted(range(len(outputs)), key=lambda index: outputs[index] not in own)
-        vectors, spectrum = kronecker_eigenmodes(gram, own_first, k)
-    else:
-        with method.inference(task, "stored"):
-            blocks = jacobian_blocks(
-                method, x, method.layers, method.other_parameters, lambda _: placement.expand(len(x), -1, -1)
-            )
-            vectors, spectrum = network_eigenmodes(blocks, k)
-    return Eigenmodes(placement.T @ vectors.to(placement.dtype), spectrum.to(placement.dtype))
+        own_first = sorted(outputs, key=lambda output: output not in own)
+        factor, chosen, spectrum = kronecker_eigenmodes(gram, own_first, width, k)
+        return KroneckerModes(factor.to(dtype), chosen, spectrum.to(dtype))
+    placement = torch.eye(width, device=x.device, dtype=dtype)[list(outputs)]
+    with method.inference(task, "stored"):
+        blocks = jacobian_blocks(
+            method, x, method.layers, method.other_parameters, lambda _: placement.expand(len(x), -1, -1)
+        )
+        vectors, spectrum = network_eigenmodes(blocks, k)
+    return Eigenmodes(placement.T @ vectors.to(dtype), spectrum.to(dtype))
 
 
 class NTKEigenmodes(TaskCallback):
@@ -85,5 +95,5 @@ class NTKEigenmodes(TaskCallback):
 
     def _add(self, method: "Method", task: int) -> int:
         found = task_eigenmodes(method, task, self.probes.x[self.probes.task == task], self.kernel, self.k, self.energy)
-        self.modes.add(*found)
-        return found.vectors.shape[2]
+        self.modes.add(found)
+        return found.k

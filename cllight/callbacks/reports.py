@@ -15,7 +15,7 @@ from cllight.runs.results import summarise
 if TYPE_CHECKING:
     from cllight.methods.base import Method
 
-SECONDS_BETWEEN_PICTURES = 60  # drawing would otherwise be much of a short run
+SECONDS_BETWEEN_PICTURES = 180  # drawing takes a second or two, which would otherwise be much of a short run
 HEADLINES = ("acc", "bwt", "forgetting", "first_pass_acc")
 
 

@@ -27,8 +27,16 @@ def augmix(images: Tensor) -> Tensor:
 
 
 def apply_operations(x: Tensor, operation: Tensor, level: Tensor) -> Tensor:
-    """Each image's own operation. All are computed in fixed shapes, so a CUDA graph can replay this."""
-    x = _warp(_enhance(_remap(x, operation, level), operation, level), operation, level)
+    """Each image's own operation. A GPU computes them all, in fixed shapes that a CUDA graph can replay."""
+    for family, first, last in (
+        (_remap, AUTOCONTRAST, SOLARISE),
+        (_enhance, COLOUR, SHARPNESS),
+        (_warp, ROTATE, SHIFT_Y),
+    ):
+        if not x.is_cpu:
+            x = family(x, operation, level)
+        elif len(own := ((operation >= first) & (operation <= last)).nonzero()[:, 0]):
+            x = x.index_copy(0, own, family(x[own], operation[own], level[own]))
     return x.clamp(0, 255).round()
 
 

@@ -58,7 +58,7 @@ class FeatureMemory(Memory):
         self.members.append(strongest(energy, target))
 
     def task_basis(self, task: int) -> Tensor:
-        return self.basis[:, self.members[task]]
+        return self.basis.index_select(1, self.members[task])
 
     def add_sensitivity(self, fisher: Tensor) -> None:
         """Add the last task's term of Eq. 6, given its Fisher summed over the layer's rows.

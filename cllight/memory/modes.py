@@ -1,34 +1,65 @@
 """The vulnerable directions of each task's probe outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cllight.memory.base import Memory, TensorList, appended
+from cllight.memory.base import Memory, TensorList, appended, widened
+from cllight.ntk.kernels import Eigenmodes, KroneckerModes
 
 
 class Modes(Memory):
+    """Tasks whose modes are held whole come first, then those held in factors.
+
+    A run has both only if it began in checkpoint format 1, which held every mode whole.
+    """
+
     vectors: Tensor  # probes × outputs × k, each task's divided by √k and padded with zeros to the largest k
     membership: Tensor  # tasks × probes
 
     def __init__(self) -> None:
         super().__init__(vectors=torch.empty(0, 0, 0), membership=torch.empty(0, 0))
-        self.spectra = TensorList()
+        self.spectra, self.factors, self.chosen = TensorList(), TensorList(), TensorList()
 
-    def add(self, vectors: Tensor, spectrum: Tensor) -> None:
-        widest = max(self.vectors.shape[2], vectors.shape[2])
-        scaled = vectors / vectors.shape[2] ** 0.5
+    def add(self, modes: Eigenmodes | KroneckerModes) -> None:
+        self.spectra.append(modes.spectrum)
+        if isinstance(modes, KroneckerModes):
+            self.factors.append(modes.factor)
+            self.chosen.append(modes.chosen)
+            return
+        widest, scaled = max(self.vectors.shape[2], modes.k), modes.vectors / modes.k**0.5
         self.vectors = appended(*(F.pad(each, (0, widest - each.shape[2])) for each in (self.vectors, scaled)))
-        self.membership = torch.block_diag(self.membership, vectors.new_ones(1, len(vectors)))
-        self.spectra.append(spectrum)
+        self.membership = torch.block_diag(self.membership, scaled.new_ones(1, len(scaled)))
 
     def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
         """Modes that ignored the new outputs would let new classes take over. They are found again."""
         self.vectors, self.membership = self.vectors.new_empty(0, 0, 0), self.membership.new_empty(0, 0)
-        self.spectra.replace([])
+        for each in (self.spectra, self.factors, self.chosen):
+            each.replace([])
 
-    def energy(self, drift: Tensor) -> Tensor:
-        """Σ over tasks of (1/k) Σⱼ (uⱼᵀ drift)², for a drift of probes × outputs."""
+    def energy(self) -> Callable[[Tensor], Tensor]:
+        """The function from a drift of probes × outputs to Σ over tasks of (1/k) Σⱼ (uⱼᵀ drift)²."""
+        if not len(self.factors):
+            return self._whole_energy
+        first, sizes = len(self.vectors), [len(each) for each in self.factors]
+        places = torch.arange(first, first + sum(sizes), device=self.vectors.device)
+        rows, factors = _stacked(places.split(sizes)), _stacked(list(self.factors)).mT
+        weights = _stacked([(each > 0).to(factors.dtype) / each.max() for each in self.chosen])
+
+        def factored_energy(drift: Tensor) -> Tensor:
+            return ((factors @ drift[rows]).square() * weights).sum()
+
+        return (lambda drift: self._whole_energy(drift[:first]) + factored_energy(drift)) if first else factored_energy
+
+    def _whole_energy(self, drift: Tensor) -> Tensor:
         return (self.membership @ (drift[:, None] @ self.vectors)[:, 0]).square().sum()
+
+
+def _stacked(tensors: Sequence[Tensor]) -> Tensor:
+    """Padded with zeros to one shape."""
+    for dim in range(tensors[0].ndim):
+        size = max(each.shape[dim] for each in tensors)
+        tensors = [widened(each, size, dim) for each in tensors]
+    return torch.stack(list(tensors))

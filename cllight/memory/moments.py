@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from cllight.linalg import add_symmetric
 from cllight.memory.base import Memory, widened
 
 
@@ -54,16 +55,7 @@ class Moments(Memory):
         if self.diagonal:
             self.second += (weighted * features).sum(0)
         else:
-            _add_symmetric(self.second, weighted, features)
+            add_symmetric(self.second, weighted, features)
         membership = (labels == torch.arange(len(self.weight), device=labels.device)[:, None]).double()
         self.by_class += membership @ weighted
         self.weight += membership @ weights
-
-
-def _add_symmetric(total: Tensor, left: Tensor, right: Tensor, block: int = 512) -> None:
-    """total += leftᵀ·right where that is symmetric, by computing only one side of the diagonal."""
-    for start in range(0, len(total), block):
-        stop = start + block
-        strip = left[:, start:stop].T @ right[:, start:]
-        total[start:stop, start:] += strip
-        total[stop:, start:stop] += strip[:, block:].T

@@ -60,6 +60,9 @@ class AdamNSCL(Projected):
     def configure_callbacks(self) -> list[Callback]:
         return [InputCovariances(self.spans), PredictionFisher(self.anchor)]
 
+    def gains_from_factors(self) -> bool:
+        return False
+
     def trained_parameters(self) -> list[Tensor]:
         return self.weights
 

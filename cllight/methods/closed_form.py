@@ -154,9 +154,9 @@ class Ridge(ClosedForm):
         second, sums, _ = _totals(parts)
         diagonal = second.diagonal()
         diagonal[:-1] += regularisation * diagonal[:-1].mean().clamp_min(1e-30)  # the bias is not penalised
-        factor, failed = torch.linalg.cholesky_ex(second.T)  # LAPACK's own layout
+        factor, failed = torch.linalg.cholesky_ex(second.T, upper=True)  # the layout that is copied least
         require(not failed, "the features are not finite, or ridge's regularisation is too small for them")
-        return torch.cholesky_solve(sums.T, factor).T
+        return torch.cholesky_solve(sums.T, factor, upper=True).T
 
 
 class RanPAC(Ridge):

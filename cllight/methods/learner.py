@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
-from torchmetrics.classification import MulticlassAccuracy
+from torchmetrics.functional.classification import multiclass_accuracy
 
 from cllight.data.examples import Batch, Examples
 from cllight.data.stream import TaskStream
@@ -168,10 +168,6 @@ class Learner(LightningModule):
     @torch.no_grad()
     def evaluate(self, task: int, examples: Examples, statistics: Statistics | None = None) -> tuple[float, float]:
         """Mean loss, and accuracy in percent. Ranks share each batch, so every example counts once."""
-        outputs = max(2, len(self.stream.classes))
-        metric = MulticlassAccuracy(outputs, average="micro", validate_args=False, sync_on_compute=False).to(
-            self.device
-        )
         with self.inference(task, statistics), setting([self], accelerated=True):
             losses, answers = zip(
                 *(
@@ -180,6 +176,7 @@ class Learner(LightningModule):
                 ),
                 strict=True,
             )
-        metric.update(torch.cat(answers), examples.labels)
-        correct = round(metric.compute().item() * len(examples))
+        outputs = max(2, len(self.stream.classes))
+        share = multiclass_accuracy(torch.cat(answers), examples.labels, outputs, "micro", validate_args=False)
+        correct = round(share.item() * len(examples))
         return torch.stack(losses).sum().item() / len(examples), 100 * correct / len(examples)

@@ -39,6 +39,13 @@ class LwF(Method):
     def on_task_end(self) -> None:
         self.teacher.replace(weight.clone() for weight in self.weights)
 
+    def prepare_task(self) -> None:
+        """``old_outputs`` gets a row for each softmax that is distilled, padded with −1."""
+        if heads := [list(task.outputs) for task in self.stream.tasks[: self.cursor.task]]:
+            heads = heads if self.has_task_heads else [list(range(1 + max(map(max, heads))))]
+            widest = max(map(len, heads))
+            self.old_outputs = torch.tensor([each + [-1] * (widest - len(each)) for each in heads], device=self.device)
+
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         if self.cursor.task == 0:
             return super().loss(batch)
@@ -46,16 +53,11 @@ class LwF(Method):
         with torch.no_grad(), self.net.mode("batch"):
             targets = self.run(lambda x: functional_call(self.net, old_weights, (x,)), batch.x)
         logits = self(batch.x)
-        if self.has_task_heads:
-            pairs = [
-                [each.masked_fill(hidden, HIDDEN_LOGIT) for each in (logits, targets)]
-                for hidden in self.hidden[: self.cursor.task]
-            ]
-        else:
-            known = 1 + max(max(task.outputs) for task in self.stream.tasks[: self.cursor.task])
-            pairs = [[logits[:, :known], targets[:, :known]]]
-        kept = torch.stack([distillation(student, teacher, self.temperature) for student, teacher in pairs])
+        student, teacher = (
+            each[:, self.old_outputs].masked_fill(self.old_outputs < 0, HIDDEN_LOGIT).flatten(0, 1)
+            for each in (logits, targets)
+        )
         return {
             "task": self.task_loss(self.restrict(logits, batch.task), batch.y),
-            "distillation": self.strength * kept.sum(),
+            "distillation": self.strength * len(self.old_outputs) * distillation(student, teacher, self.temperature),
         }

@@ -53,6 +53,9 @@ class OGD(Projected):
         """An example's gradient holds its inputs to each linear layer, so it counts as that example."""
         return len(self.memory)
 
+    def gains_from_factors(self) -> bool:
+        return False
+
     def is_projecting(self) -> bool:
         return len(self.memory) > 0
 

@@ -28,6 +28,10 @@ class Projected(Method):
     def build(self) -> None:
         require(self.shared_layers, "projection needs a linear or convolutional layer that the tasks share and train")
 
+    def gains_from_factors(self) -> bool:
+        """Under Adam too, since the gradient is projected before Adam needs it whole."""
+        return not self.weight_decay and not self.drift_penalty
+
     def is_projecting(self) -> bool:
         return bool(self.projectors)
 

@@ -61,8 +61,12 @@ class Spectral(Probed):
             NTKEigenmodes(self.probes, self.modes, self.kernel, self.k, self.energy),
         ]
 
+    def prepare_task(self) -> None:
+        super().prepare_task()
+        self.drift_energy = self.modes.energy()
+
     def probe_loss(self, logits: Tensor) -> dict[str, Tensor]:
-        return {"spectral": self.mu * self.modes.energy(logits - self.probes.logits)}
+        return {"spectral": self.mu * self.drift_energy(logits - self.probes.logits)}
 
     def curves(self) -> dict[str, Curves]:
         lines = {

@@ -1,5 +1,6 @@
 """A network's linear maps and 2-D convolutions, as one kind of call that handlers can watch or reroute."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -42,9 +43,25 @@ class Call(NamedTuple):
         return F.linear(self.x, self.weight) + self.bias_input * self.bias
 
     @property
+    def map_size(self) -> tuple[int, ...]:
+        """The height and width of a convolution's output."""
+        assert self.geometry
+        axes = zip(self.x.shape[2:], self.weight.shape[2:], *self.geometry[:3], strict=True)
+        return tuple((size + 2 * pad - gap * (kernel - 1) - 1) // step + 1 for size, kernel, step, pad, gap in axes)
+
+    @property
     def narrow(self) -> bool:
-        """Whether there are fewer input vectors than rows of W, so that work is cheaper on the inputs."""
-        return self.geometry is None and self.x.numel() // self.x.shape[-1] < len(self.weight)
+        """Whether W is one matrix in memory with more rows than input vectors, so that work is cheaper on those."""
+        if self.geometry is None:
+            return self.x.numel() // self.x.shape[-1] < len(self.weight)
+        plain = self.geometry.groups == 1 and self.weight.is_contiguous(memory_format=torch.channels_last)
+        return plain and len(self.x) * math.prod(self.map_size) < len(self.weight)
+
+    def as_output(self, rows: Tensor) -> Tensor:
+        """W's products with each input vector, in the shape that the call returns."""
+        if self.geometry is None:
+            return rows.view(*self.x.shape[:-1], -1)
+        return rows.view(len(self.x), *self.map_size, -1).movedim(-1, 1)
 
     def patches(self, disjoint: bool = False) -> Tensor:
         """The vectors W is applied to: examples × groups × positions × d, entries in (row, column, channel) order.

@@ -26,6 +26,11 @@ class Layer:
     def parameters(self) -> list[Tensor]:
         return [self.weight] if self.bias is None else [self.weight, self.bias]
 
+    @property
+    def flat_weight(self) -> Tensor:
+        """A view of a narrow call's weight as a matrix."""
+        return self.weight if self.weight.ndim == 2 else self.weight.movedim(1, -1).view(len(self.weight), -1)
+
     def join(self, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         """Tensors shaped like the parameters, as the matrix. A view where there is no bias and W is channels-last."""
         matrix = weight.movedim(1, -1).reshape(len(weight), -1)

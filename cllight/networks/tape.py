@@ -1,4 +1,4 @@
-"""Keep a linear layer's gradient as its two factors, G = δᵀX, and never multiply them out.
+"""Keep a narrow layer's gradient as its two factors, G = δᵀX, and never multiply them out.
 
 A projection then acts on the few rows of X, and the update is one ``addmm_``. The factors are differentiable, and a
 second backward pass leaves its own outer products on the tape in the same way.
@@ -37,8 +37,7 @@ class Tape:
         # These products are bound by reading W, so a cast to half precision would cost more than it saves.
         with torch.autocast(call.x.device.type, enabled=False):
             y = _TapedProduct.apply(layer.rows(call), layer.weight, layer, self, False)
-        y = y.view(*call.x.shape[:-1], -1)
-        return y + call.bias if layer.bias is None and call.bias is not None else y
+        return call.as_output(y + call.bias if layer.bias is None and call.bias is not None else y)
 
     def drain(self) -> dict[Layer, Factors]:
         pairs, self.pairs = self.pairs, {}
@@ -55,6 +54,7 @@ class _TapedProduct(torch.autograd.Function):
     def forward(ctx: Any, vectors: Tensor, weight: Tensor, layer: Layer, tape: Tape, transposed: bool) -> Tensor:
         ctx.save_for_backward(vectors)
         ctx.layer, ctx.tape, ctx.transposed = layer, tape, transposed
+        weight = layer.flat_weight
         if layer.bias is None:
             return vectors @ weight if transposed else times_transposed(vectors, weight)
         if transposed:

@@ -63,9 +63,8 @@ def eigenmodes(network: nn.Module, probes: Tensor, k: int, kernel: Kernel = "net
     if linear.route != "kronecker":
         return network_eigenmodes(_blocks(linear, probes), k)
     head = KroneckerTangent(network, linear.layers[0], probes)
-    return kronecker_eigenmodes(
-        head.features @ head.features.T, range(head.outputs.shape[1]), min(k, head.outputs.numel())
-    )
+    gram, outputs = head.features @ head.features.T, head.outputs.shape[1]
+    return kronecker_eigenmodes(gram, range(outputs), outputs, min(k, head.outputs.numel())).whole()
 
 
 @torch.no_grad()

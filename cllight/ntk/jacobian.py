@@ -11,6 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from cllight.networks.calls import Call, handling
 from cllight.networks.layers import Layer, by_weight
 
+CACHED_VALUES = 2**18
+
 
 @dataclass(frozen=True)
 class Block:
@@ -47,8 +49,45 @@ class Block:
         """The sum over rows of each entry's square, shaped like ``pull``."""
         return self._shaped(self.deltas.square().sum(1).T @ self.inputs.square())
 
+    def column_squares(self) -> Tensor:
+        """``squares``, summed over the layer's rows."""
+        if self.inputs.shape[1] == 1:
+            return self.squares().sum(0)
+        return self.deltas.square().sum((1, 2)) @ self.inputs.square()
+
     def _shaped(self, values: Tensor) -> Tensor:
         return values.view(-1, self.owner.width) if isinstance(self.owner, Layer) else values.view(self.owner.shape)
+
+
+@dataclass(frozen=True)
+class Positions:
+    """A layer that sees many vectors an example: each gradient is a sum of outer products, here not yet formed."""
+
+    owner: Layer
+    deltas: Tensor  # n×c×groups×positions×m
+    inputs: Tensor  # n×groups×positions×d
+
+    def block(self) -> Block:
+        gradients = self.deltas.mT @ self.inputs[:, None]
+        return Block(self.owner, gradients.flatten(2), self.inputs.new_ones(len(self.inputs), 1))
+
+    def squares(self) -> Tensor:
+        """As ``Block.squares``, a few examples at a time so that their gradients stay in a CPU's cache."""
+        size = max(1, CACHED_VALUES // self.owner.weight.numel()) if self.inputs.is_cpu else len(self.inputs)
+        parts = zip(self.deltas.split(size), self.inputs.split(size), strict=True)
+        gradients = (deltas.mT @ inputs[:, None] for deltas, inputs in parts)
+        total = next(gradients).square_()
+        for each in gradients:
+            total[: len(each)].addcmul_(each, each)
+        return total.sum((0, 1)).view(-1, self.owner.width)
+
+    def column_squares(self) -> Tensor:
+        """With few positions, the diagonal of Xᵀ(δδᵀ)X is less work than G = δᵀX."""
+        (positions, outputs), width = self.deltas.shape[-2:], self.owner.width
+        if positions * (outputs + width) > outputs * width:
+            return self.squares().sum(0)
+        overlaps = (self.deltas @ self.deltas.mT).sum(1)
+        return (overlaps @ self.inputs).mul_(self.inputs).sum((0, 1, 2)).clamp_min(0)
 
 
 def jacobian_blocks(
@@ -58,7 +97,19 @@ def jacobian_blocks(
     others: Sequence[Tensor] = (),
     cotangents: Callable[[Tensor], Tensor] | None = None,
 ) -> Iterator[Block]:
-    """The Jacobian of ``network(x)`` for ``layers`` and the ``others`` parameters, one block at a time.
+    """``jacobian_parts``, with every part as a block."""
+    for part in jacobian_parts(network, x, layers, others, cotangents):
+        yield part.block() if isinstance(part, Positions) else part
+
+
+def jacobian_parts(
+    network: nn.Module,
+    x: Tensor,
+    layers: Sequence[Layer],
+    others: Sequence[Tensor] = (),
+    cotangents: Callable[[Tensor], Tensor] | None = None,
+) -> Iterator[Block | Positions]:
+    """The Jacobian of ``network(x)`` for ``layers`` and the ``others`` parameters, one part at a time.
 
     ``cotangents`` maps the n×C outputs to the n×c×C combinations of them to differentiate; by default all C outputs.
     Examples must not interact, so batch norm has to be on stored statistics.
@@ -91,17 +142,20 @@ def jacobian_blocks(
         if not own or any(len(calls[index][1].x) != count or calls[index][1].x.ndim == 1 for index in own):
             others += layer.parameters  # its first dimension is not the examples
             continue
-        inputs = torch.cat([layer.inputs(calls[index][1]) for index in own], dim=2)
+        inputs = _joined([layer.inputs(calls[index][1]) for index in own])
         deltas = torch.stack(
-            [torch.cat([calls[index][1].by_position(each[index]) for index in own], dim=2) for each in sensitivities], 1
+            [_joined([calls[index][1].by_position(each[index]) for index in own]) for each in sensitivities], 1
         )
         if inputs.shape[1:3] == (1, 1):
             yield Block(layer, deltas.flatten(2), inputs.flatten(1))
         else:
-            gradients = torch.einsum("ncgpm,ngpd->ncgmd", deltas, inputs)
-            yield Block(layer, gradients.flatten(2), inputs.new_ones(count, 1))
+            yield Positions(layer, deltas, inputs)
     if others:
         yield from _blocks_by_vmap(network, x, others, weights, layers)
+
+
+def _joined(calls: list[Tensor]) -> Tensor:
+    return calls[0] if len(calls) == 1 else torch.cat(calls, dim=2)
 
 
 def _blocks_by_vmap(

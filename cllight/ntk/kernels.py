@@ -16,6 +16,31 @@ class Eigenmodes(NamedTuple):
     vectors: Tensor  # examples × outputs × k, orthonormal over the first two dimensions
     spectrum: Tensor  # every eigenvalue of K, largest first
 
+    @property
+    def k(self) -> int:
+        return self.vectors.shape[2]
+
+    def whole(self) -> "Eigenmodes":
+        return self
+
+
+class KroneckerModes(NamedTuple):
+    """Modes of G ⊗ I. Each is one eigenvector of G on one output, so written out they would be nearly all zeros."""
+
+    factor: Tensor  # examples × r: the leading eigenvectors of G
+    chosen: Tensor  # r × outputs: each pair's place among the modes, from 1, or 0 if it is not one
+    spectrum: Tensor
+
+    @property
+    def k(self) -> int:
+        return int(self.chosen.max())
+
+    def whole(self) -> Eigenmodes:
+        ranks, outputs = self.chosen.nonzero().T
+        vectors = self.factor.new_zeros(len(self.factor), self.chosen.shape[1], self.k)
+        vectors[:, outputs, self.chosen[ranks, outputs] - 1] = self.factor[:, ranks]
+        return Eigenmodes(vectors, self.spectrum)
+
 
 def head_gram(features: Tensor, bias: bool) -> Tensor:
     """G, where the kernel of a linear head is K = G ⊗ I."""
@@ -28,14 +53,14 @@ def automatic_rank(gram: Tensor, outputs: int, energy: float) -> int:
     return outputs * max(1, count_to_reach(eigh_descending(gram)[0], energy * gram.trace()))
 
 
-def kronecker_eigenmodes(gram: Tensor, output_order: Sequence[int], k: int) -> Eigenmodes:
-    """The top k modes of G ⊗ I. Each eigenvalue of G is C-fold, and the tie goes to the outputs in ``output_order``."""
+def kronecker_eigenmodes(gram: Tensor, output_order: Sequence[int], width: int, k: int) -> KroneckerModes:
+    """The top k modes of G ⊗ I on some of ``width`` outputs. Each eigenvalue of G is a tie, settled by their order."""
     values, vectors = eigh_descending(gram)
     outputs = len(output_order)
     modes = torch.arange(k, device=gram.device)
-    chosen = gram.new_zeros(len(gram), outputs, k)
-    chosen[:, modes.new_tensor(output_order)[modes % outputs], modes] = vectors[:, modes // outputs]
-    return Eigenmodes(chosen, values.repeat_interleave(outputs))
+    chosen = modes.new_zeros(-(-k // outputs), width)
+    chosen[modes // outputs, modes.new_tensor(output_order)[modes % outputs]] = modes + 1
+    return KroneckerModes(vectors[:, : len(chosen)].clone(), chosen, values.repeat_interleave(outputs))
 
 
 def kernel_matrix(first: Iterable[Block], second: Iterable[Block]) -> Tensor:

@@ -12,7 +12,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from cllight.errors import DamagedError, require
 from cllight.files import atomic_write
 
-FORMAT_KEY, FORMAT = "cllight_format", 1
+FORMAT_KEY, FORMAT = "cllight_format", 2
 
 
 def load_checkpoint(path: Path, advice: str = "restore it, or delete it to start the run again") -> dict[str, Any]:

@@ -28,7 +28,7 @@ class RunFolder:
         return self.path / "results.json"
 
     def tasks_in_results(self) -> int:
-        """A kill between the checkpoint and the results leaves this behind the checkpoint's count."""
+        """After a kill, this may differ from the checkpoint's count."""
         try:
             return len(read_results(self.results)["matrix"])
         except CllightError:

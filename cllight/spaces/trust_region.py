@@ -68,7 +68,8 @@ class Rescaler:
         if layer is None:
             return call.run()
         with torch.autocast(call.x.device.type, enabled=False):
-            call = self._on_inputs(layer, call) if call.narrow else self._on_weights(layer, call)
+            on_inputs = call.geometry is None and call.narrow
+            call = self._on_inputs(layer, call) if on_inputs else self._on_weights(layer, call)
         return call.run()
 
     def _on_inputs(self, layer: Layer, call: Call) -> Call:

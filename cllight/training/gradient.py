@@ -122,7 +122,8 @@ class Gradient:
     def descend(self, rate: float) -> None:
         """θ ← θ − rate·g."""
         for layer, (deltas, rows) in self._factors.items():
-            layer.weight.addmm_(deltas.T, rows[:, : layer.weight.shape[1]], alpha=-rate)
+            weight = layer.flat_weight
+            weight.addmm_(deltas.T, rows[:, : weight.shape[1]], alpha=-rate)
             if layer.bias is not None:
                 layer.bias.addmv_(deltas.T, rows[:, -1], alpha=-rate)
         if self._dense:
