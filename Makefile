@@ -38,11 +38,9 @@ lint: $(READY) ## ruff, mypy and the import order
 tensorboard: $(READY) ## serve logs/ on this machine only
 	$(BIN)/tensorboard --logdir logs --host 127.0.0.1
 
-bench: $(READY) ## time the projection steps, the task boundaries, the predictor and the learner
-	$(BIN)/python benchmarks/projection_steps.py
-	$(BIN)/python benchmarks/projection_boundaries.py
-	$(BIN)/python benchmarks/predictor.py
-	$(BIN)/python benchmarks/learner_scaling.py
+bench: $(READY) ## time every method, whole commands, long sequences, the predictor and the learner (1 hour)
+	for name in projection_steps projection_boundaries every_method long_sequences commands predictor learner_scaling; \
+		do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(AVALANCHE): $(READY)
 	$(BIN)/pip install --quiet --editable '.[avalanche]'

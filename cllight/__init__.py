@@ -6,7 +6,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that ``cllight --help`` need not wait for torch.
 _MODULES = {"learn": "learn", "undo": "learn", "forecast": "forecast", "predict": "predict", "export": "export"}

@@ -10,6 +10,9 @@ from cllight.callbacks.representations import Sampling
 from cllight.linalg import compress, principal_directions
 from cllight.memory.class_groups import ClassGroups
 from cllight.memory.features import FeatureMemory, LayerMemory, RowSpan, leading_basis
+from cllight.memory.output_gradients import OutputGradients
+from cllight.networks.layers import Layer
+from cllight.ntk.jacobian import Block
 from cllight.spaces import GPCNS, GPM, SGP, LossSensitive, TrustRegion
 from cllight.spaces.gpcns import truncate
 from cllight.spaces.null_space import null_space_projector, occupied_basis
@@ -197,3 +200,21 @@ def test_directions_rebuild_any_matrix_of_any_rank(seed):
     assert len(energy) == min(count, width, rank)
     assert_allclose(directions.T @ directions, np.eye(len(energy)), atol=1e-7)
     assert_allclose(compress(matrix).T @ compress(matrix), matrix.T @ matrix, atol=1e-10 * float(energy[0]))
+
+
+@SEEDS
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-9), (torch.float32, 2e-3)])
+@pytest.mark.parametrize("rank", [3, 9, 30])
+def test_ogd_projects_off_gradients_that_repeat_each_other(seed, dtype, tolerance, rank):
+    torch.manual_seed(seed)
+    layer, memory = Layer("layer", torch.zeros(4, 30, dtype=dtype), None), OutputGradients().to(dtype)
+    span, rows = torch.randn(rank, 30), []
+    for _ in range(8):
+        deltas, inputs = torch.randn(10, 1, 4), torch.randn(10, rank) @ span
+        rows.append((deltas.mT * inputs[:, None]).flatten(1))
+        memory.add([layer], [Block(layer, deltas.to(dtype), inputs.to(dtype))])
+    jacobian, gradient = torch.cat(rows), torch.randn(120)
+    expected = gradient - torch.linalg.pinv(jacobian, rtol=1e-10) @ (jacobian @ gradient)
+    (found,) = memory.project([layer], [gradient.view(4, 30).to(dtype)])
+    assert len(memory) == 80 and len(memory.whitening) == min(80, 4 * rank)
+    assert_allclose(found.flatten(), expected, atol=tolerance)

@@ -17,15 +17,14 @@ class OutputGradients(Memory):
     The basis itself would take as much room as one copy of the network for each example.
     """
 
-    kernel: Tensor
     whitening: Tensor
 
     def __init__(self) -> None:
-        super().__init__(kernel=torch.empty(0, 0), whitening=torch.empty(0, 0))
+        super().__init__(whitening=torch.empty(0, 0))
         self.deltas, self.inputs = TensorList(), TensorList()  # task by task, and within a task layer by layer
 
     def __len__(self) -> int:
-        return len(self.kernel)
+        return self.whitening.shape[1]
 
     def blocks(self, layers: Sequence[Layer]) -> list[list[Block]]:
         """For each layer, its block from each task."""
@@ -50,10 +49,19 @@ class OutputGradients(Memory):
         columns = torch.stack(
             [torch.cat([old.kernel(tasks[-1])[:, 0, :, 0] for old in tasks]) for tasks in self.blocks(layers)]
         ).sum(0)
-        self.kernel = torch.cat([torch.cat([self.kernel, columns[: len(self)].T]), columns], dim=1)
-        values, vectors = eigh_descending(self.kernel.double())
-        kept = values > values[0] * torch.finfo(self.kernel.dtype).eps
-        self.whitening = (vectors[:, kept] / values[kept].sqrt()).T.to(self.kernel.dtype).contiguous()
+        self._buffers.pop("kernel", None)  # checkpoint format 1 also held JJᵀ
+        self._extend_whitening(columns[: len(self)], columns[len(self) :])
+
+    def _extend_whitening(self, across: Tensor, among: Tensor) -> None:
+        """Block Gram-Schmidt, from the new gradients' products with the old ones and with each other."""
+        inside = (self.whitening @ across).double()
+        values, vectors = eigh_descending(among.double() - inside.T @ inside)
+        rows = torch.cat([-(inside @ vectors).T.to(across.dtype) @ self.whitening, vectors.T.to(across.dtype)], dim=1)
+        # A combination of gradients that nearly cancels is only rounding error.
+        noise = torch.finfo(across.dtype).eps * (len(self) + len(among))
+        kept = values > noise * rows.square().sum(1)
+        rows = rows[kept] / values[kept, None].sqrt().to(rows.dtype)
+        self.whitening = torch.cat([widened(self.whitening, rows.shape[1], dim=1), rows])
 
     def project(self, layers: Sequence[Layer], matrices: Sequence[Tensor]) -> list[Tensor]:
         """The part of a whole-network direction, given as one matrix a layer, that is orthogonal to every row of J."""
