@@ -11,6 +11,10 @@ from pathlib import Path
 from common import METHODS, SavingClock, StepClock, print_heading, print_row, run_fit, untested_boundary, write_noise
 
 TASKS, AROUND = 100, 3
+LIGHTER = {
+    "ranpac": ["--model.width=512"],
+    "ogd": ["--model.examples=20"],
+}  # their defaults would take most of the time
 
 
 def main():
@@ -25,7 +29,7 @@ def main():
         for method in chosen.methods:
             settings = f"--data.name=mnist --data.root={root} --data.scenario=task --data.tasks={TASKS}"
             settings += " --data.batch_size=32 --model.epochs=1 --model.optimizer=sgd --model.lr=0.001"
-            arguments = [*settings.split(), "-c", f"configs/methods/{method}.yaml", *options]
+            arguments = [*settings.split(), "-c", f"configs/methods/{method}.yaml", *LIGHTER.get(method, ()), *options]
             steps, saving = StepClock(), SavingClock()
             history = run_fit(arguments, steps, saving, saving=True)
             figures = [

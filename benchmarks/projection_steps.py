@@ -1,18 +1,15 @@
 """Time one step of GPM, SGP, TRGP and LSS beside the literal baseline, through ``cllight fit``."""
 
 import argparse
-import gc
-import logging
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
 import torch
-from common import print_heading, print_row, write_noise
+from common import print_heading, print_row, run_fit, write_noise
 
 from cllight.callbacks import TaskCallback
-from cllight.fitting.fit import Fit
 
 BENCHMARKS = {"AlexNet": "split_cifar100", "LeNet": "cifar100_superclass", "ReducedResNet18": "split_miniimagenet"}
 METHODS = ("gpm", "sgp", "trgp", "lss_sgp")
@@ -64,15 +61,9 @@ def step_milliseconds(root, network, method, share, literal, options):
     arguments += ["--model.trust_region.overlap=0"] * (method == "trgp")
     arguments += ["--model.trust_region.layers=[0, 1]"] * (method == "trgp" and network == "LeNet")
     arguments += ["--model.basis_examples=8", "--model.fisher_examples=8"] * (method != "finetune")
-    with tempfile.TemporaryDirectory() as run:
-        settings = f"--data.root={root} --data.validation=0 --model.schedule=constant --model.lr=0.001 --model.epochs=4"
-        quiet = f"--trainer.default_root_dir={run} --trainer.enable_checkpointing=false --trainer.logger=false"
-        fit, clock = Fit([*arguments, *settings.split(), *quiet.split(), *options]), Clock()
-        fit.trainer.progress_bar_callback.disable()
-        fit.trainer.callbacks += [SetRanks(share), clock]
-        fit.run()
-    del fit
-    gc.collect()
+    settings = f"--data.root={root} --data.validation=0 --model.schedule=constant --model.lr=0.001 --model.epochs=4"
+    clock = Clock()
+    run_fit([*arguments, *settings.split(), *options], SetRanks(share), clock)
     return 1000 * statistics.median(clock.steps)
 
 
@@ -83,7 +74,6 @@ def main():
     parser.add_argument("--ranks", nargs="+", default=["small", "full"], choices=RANKS)
     parser.add_argument("--no-literal", action="store_true")
     chosen, options = parser.parse_known_args()
-    logging.getLogger("cllight").setLevel(logging.ERROR)
     each = 384 if torch.cuda.is_available() else 64
     options = ["--model.cuda_graphs=true" if torch.cuda.is_available() else "--trainer.limit_train_batches=3", *options]
     with tempfile.TemporaryDirectory() as root:

@@ -11,10 +11,9 @@ import tempfile
 from pathlib import Path
 
 import yaml
-from common import print_heading, print_row
+from common import METHODS, print_heading, print_row
 
 from cllight.cli import main as cllight
-from cllight.files import find_config
 
 # Tasks, epochs and the most steps an epoch, chosen to take minutes on a CPU.
 SIZES = {
@@ -52,10 +51,9 @@ def main():
     parser.add_argument("--benchmarks", nargs="+", default=list(SIZES), choices=SIZES)
     parser.add_argument("--logs", default="logs")
     chosen, options = parser.parse_known_args()
-    methods = sorted(path.stem for path in find_config("configs/methods").glob("*.yaml"))
-    columns = [cells(benchmark, methods, chosen.logs, options) for benchmark in chosen.benchmarks]
+    columns = [cells(benchmark, METHODS, chosen.logs, options) for benchmark in chosen.benchmarks]
     print_heading("Method", *chosen.benchmarks)
-    for row in zip(methods, *columns, strict=True):
+    for row in zip(METHODS, *columns, strict=True):
         print_row(*row)
 
 

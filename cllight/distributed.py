@@ -4,15 +4,19 @@ Every rank holds the same global batch and runs the network on its own slice. Th
 compute the same loss, and the mean of their gradients is exactly the gradient one rank would get.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from cllight.errors import CllightError
+
+Result = TypeVar("Result")
 
 
 def world_size() -> int:
@@ -21,6 +25,21 @@ def world_size() -> int:
 
 def is_first_rank() -> bool:
     return world_size() == 1 or dist.get_rank() == 0
+
+
+def on_first_rank(work: Callable[[], Result]) -> Result:
+    """Every rank runs a user's script, but a file must be changed once. All get the result, or the error."""
+    if world_size() == 1:
+        return work()
+    outcome: list[Any] = [None]
+    try:
+        outcome = [work() if is_first_rank() else None]
+    except (CllightError, OSError) as error:
+        outcome = [error]
+    dist.broadcast_object_list(outcome)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]
 
 
 def same_on_all_ranks(value: Any) -> bool:

@@ -24,7 +24,9 @@ def teach(images, run, name, *ranks):
     options = (*QUIET, "--trainer.precision=64-true", *ranks)
     cllight.learn(run, images / "pets", *LEARNERS[name], *options)
     expected = cllight.forecast(run, images / "farm", *options).tasks
-    return [asdict(each) for each in (*expected, *cllight.learn(run, images / "farm", *options))]
+    scores = cllight.learn(run, images / "farm", *options)
+    cllight.export(run, f"{run}.pt2")
+    return [*map(asdict, (*expected, *scores)), cllight.undo(run)]
 
 
 def refusals(data, rank):

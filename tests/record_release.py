@@ -1,6 +1,7 @@
 """Store what this version writes, for ``test_released`` to open in every later one.
 
 Run it once at each release that changes a format: ``python tests/record_release.py tests/released/format-N.tar.xz``.
+Method names after that keep the archive to those whose state has changed.
 """
 
 import contextlib
@@ -32,10 +33,10 @@ class StopInLastTask(TaskCallback):
             raise Interrupted
 
 
-def record():
+def record(methods):
     np.savez("blobs.npz", **blobs())
     checkpoints.WORK_PER_SAVE = 0
-    for method in METHODS:
+    for method in methods:
         fit(".", f"runs/{method}", method, "--data.first_tasks", 2)
         with contextlib.suppress(Interrupted):
             fit(".", f"runs/{method}", method, "--trainer.callbacks", "__main__.StopInLastTask")
@@ -56,7 +57,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     target, scratch = Path(sys.argv[1]).resolve(), tempfile.mkdtemp()
     with contextlib.chdir(scratch):
-        record()
+        record(sys.argv[2:] or METHODS)
         with tarfile.open(target, "w:xz") as archive:
             archive.add(".", filter=anonymous)
     shutil.rmtree(scratch)

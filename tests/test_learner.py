@@ -325,3 +325,19 @@ def test_odd_names_and_the_callers_random_state(two, monkeypatch):
     monkeypatch.chdir("pets/cat")
     assert len(cllight.predict("../../run", "..", task="cafe\u0301")) == 28
     assert (random.getstate(), torch.get_rng_state().tolist()) == states
+
+
+def test_stored_logits_hide_a_later_tasks_head():
+    options = [*method_file("lwf_probes"), *TRAINABLE, "--data.scenario=task"]
+    learn(write_classes("pets", ["cat", "dog"]), *options)
+    learn(write_classes("farm", ["cow", "hen"]))
+    state = tensors("run")
+    assert (state["probes.logits"][state["probes.task"] == 0, 2:] < -1e8).all()
+
+
+def test_a_coreset_gives_a_class_taught_twice_one_share():
+    learn(write_classes("first", ["cat", "dog"]), *method_file("best_replay"), *TRAINABLE, "--model.memory_size=12")
+    learn(write_classes("second", ["cat", "hen"], start=50))
+    state = tensors("run")
+    assert state["memory.y"].bincount().tolist() == [4, 4, 4]
+    assert state["memory.task"][state["memory.y"] == 0].tolist() == [0, 0, 1, 1]

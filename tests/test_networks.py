@@ -8,10 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from cllight.distributed import Shard
 from cllight.networks import CNN, MLP, AlexNet, Classifier, LeNet, ReducedResNet18, dropout, winograd
+from cllight.networks.dropout import draw_on_device
+from cllight.networks.intercept import Intercept
 from cllight.networks.layers import find_layers, record_calls, trainable
 from cllight.networks.lenet import ResponseNorm
 from cllight.networks.second_order import twice_differentiable
+from cllight.networks.shared_draws import shared_draws
 from cllight.ntk.jacobian import jacobian_blocks, jacobian_parts
 
 CONVOLUTIONS = [
@@ -174,3 +178,15 @@ def test_fisher_terms_need_not_form_every_gradient_at_once(cached, monkeypatch):
         squares = [oracle.jacobian(network, x, [each]).square().sum(0).view(each.shape) for each in layer.parameters]
         torch.testing.assert_close(part.squares(), layer.join(*squares))
         torch.testing.assert_close(part.column_squares(), layer.join(*squares).sum(0))
+
+
+@pytest.mark.parametrize("shape", [(14, 6), (14, 4, 3, 3)])
+def test_ranks_take_their_rows_of_the_dropout_mask_that_one_gpu_would_draw(shape):
+    x, parts, states = torch.ones(shape), [], set()
+    expected = draw_on_device(x, 0.5)
+    for shard in (Shard(0, 3, 14), Shard(3, 7, 14), Shard(7, 14, 14)):
+        torch.manual_seed(0)
+        with shard.active(), Intercept(shared_draws(shard)):
+            parts.append(draw_on_device(shard.take(x), 0.5))
+        states.add(torch.rand(()).item())
+    assert torch.equal(torch.cat(parts), expected) and len(states) == 1

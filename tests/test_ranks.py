@@ -67,6 +67,7 @@ def test_two_ranks_equal_one(data, two, name):
 def test_two_ranks_teach_a_learner_what_one_does(two, name):
     expected = teach(two.parent, "one", name)
     assert [json.loads((two / f"{name}-{rank}.json").read_text()) for rank in (0, 1)] == [expected] * 2
+    assert expected[-1] == "farm" and len(results(two / name)["matrix"]) == 1
     torch.testing.assert_close(tensors(two / name), tensors("one"), rtol=1e-6, atol=1e-7)
     assert results(two / name)["device"]["ranks"] == 2
 

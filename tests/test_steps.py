@@ -260,7 +260,7 @@ def test_coreset_replay(data, scenario):
     settings = {"memory_size": 14, "alpha": 0.3, "beta": 0.7, "noise": 0.5, "shift": 0.25}
     options = [f"--model.{name}={value}" for name, value in settings.items()]
     fitted = check(data, LiteralCoreset(), "best_replay", *options, scenario=scenario)
-    assert fitted.memory.y.bincount().tolist() == [3, 3, 2, 2, 2, 2]
+    assert sorted(fitted.memory.y.bincount().tolist()) == [2, 2, 2, 2, 3, 3]
 
 
 @pytest.mark.parametrize("seed", range(5))

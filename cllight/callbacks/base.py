@@ -24,4 +24,4 @@ class TaskCallback(Callback):
         """Between epochs and between tasks, whenever a run could continue from the method's state."""
 
     def on_task_recorded(self, method: "Method") -> None:
-        """After the task is in ``method.history`` and saved."""
+        """After the task is in ``method.history``."""

@@ -30,6 +30,12 @@ def covering_order(points: Tensor, count: int) -> Tensor:
     return picks
 
 
+def _in_turns(groups: Tensor) -> Tensor:
+    """The first member of each group, then the second of each, and so on. Groups take each turn in random order."""
+    shuffled = torch.randperm(len(groups)).to(groups.device)
+    return shuffled[places_in_class(groups)[shuffled].argsort(stable=True)]
+
+
 class FillCoreset(TaskCallback):
     """Add a task's classes, cut every class back to an even share, and record the logits of all that is left."""
 
@@ -39,13 +45,16 @@ class FillCoreset(TaskCallback):
     def on_task_end(self, method: "Method") -> None:
         memory, train = self.memory, method.task.train.sample()
         labels = train.labels.unique()
+        if len(torch.cat([memory.y.to(labels), labels]).unique()) > self.capacity:
+            method.notify(f"there are more classes than the memory's {self.capacity} places, so some keep no example")
         share = -(-self.capacity // len(labels))
         with method.inference(method.cursor.task):
             for label in labels:
                 memory.add(self._chosen(method, train.subset(train.labels == label), share)[:])
-            groups = memory.task * len(method.stream.classes) + memory.y  # a class that comes again gets its own room
             memory.logits = memory.logits[:0]
-            memory.keep(places_in_class(groups).argsort(stable=True)[: self.capacity])
+            # Within a class, the tasks that taught it take turns.
+            order = _in_turns(memory.task * len(method.stream.classes) + memory.y)
+            memory.keep(order[_in_turns(memory.y[order])[: self.capacity]].sort().values)
             stored = Examples(memory.x, torch.arange(len(memory), device=method.device), memory.y, memory.task)
             memory.logits = torch.cat([logits for _, logits in method.predictions(stored)])
 

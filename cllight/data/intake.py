@@ -15,6 +15,7 @@ from cllight.data.disk_rows import DiskRows
 from cllight.data.feature_cache import CHUNK, FeatureCache, image_key
 from cllight.data.images import in_parallel, read_square
 from cllight.data.listing import Entry, list_images, printable
+from cllight.distributed import world_size
 from cllight.errors import CllightError, require
 
 PROBLEMS_IN_MESSAGE = 5
@@ -95,7 +96,7 @@ def take_in(
                 yield result
 
     images = admitted()
-    while chunk := list(islice(images, CHUNK)):
+    while chunk := list(islice(images, CHUNK * world_size())):  # the cache hands each rank a part
         keys, pixels = [key for key, _ in chunk], np.stack([each for _, each in chunk])
         places.update({short_key(key): place for place, key in enumerate(keys, len(places))})
         inputs.append(cache.features(keys, partial(_rows_on, device, pixels)).numpy() if cache else pixels)

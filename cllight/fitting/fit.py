@@ -21,6 +21,7 @@ from cllight.callbacks.progress import TaskProgress
 from cllight.callbacks.ranks import RanksAgree
 from cllight.callbacks.reports import Reports
 from cllight.data.stream import TaskStream
+from cllight.distributed import world_size
 from cllight.errors import CllightError, require
 from cllight.files import find_config
 from cllight.fitting import process
@@ -137,13 +138,22 @@ class Fit(LightningCLI):
 
     def holding(self, folder: RunFolder) -> AbstractContextManager[None]:
         """Only the first rank writes, so only it takes the lock."""
+        self._require_every_rank()
         return folder.locked() if self.trainer.is_global_zero else nullcontext()
 
     def start_ranks(self) -> None:
         """Launch and connect the other ranks now, for work that they share before ``trainer.fit`` would."""
+        self._require_every_rank()
         strategy = self.trainer.strategy
         if strategy.launcher:
             strategy.launcher.launch(strategy.setup_environment, trainer=self.trainer)
+
+    def _require_every_rank(self) -> None:
+        ranks = world_size()
+        require(
+            ranks in (1, self.trainer.world_size),
+            f"this program already runs as {ranks} ranks: repeat --trainer.devices",
+        )
 
     def train(self) -> None:
         """The caller holds the folder's lock."""

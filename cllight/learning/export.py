@@ -9,6 +9,7 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 
 from cllight.data.images import to_square
+from cllight.distributed import on_first_rank
 from cllight.errors import CllightError, require
 from cllight.files import atomic_write
 from cllight.learning.learner_fit import LearnerFit, open_learner
@@ -41,7 +42,10 @@ class Deployed(nn.Module):
 @isolate_rng()
 def export(run: str | Path, file: str | Path, task: str | None = None) -> None:
     """Write a ``torch.export`` program, with the class names as its extra file ``classes.json``."""
-    fit, file = open_learner(run, ["--trainer.accelerator=cpu"]), Path(file)
+    on_first_rank(lambda: _export(open_learner(run, ["--trainer.accelerator=cpu"]), Path(file), task))
+
+
+def _export(fit: LearnerFit, file: Path, task: str | None) -> None:
     own = {
         path.resolve()
         for path in (fit.learner.checkpoint, fit.learner.backbone, fit.learner.config, fit.learner.results)

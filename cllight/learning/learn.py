@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lightning.pytorch.utilities.seed import isolate_rng
 
+from cllight.distributed import on_first_rank
 from cllight.errors import CllightError, DivergedError, require
 from cllight.files import write_text
 from cllight.learning.learner_fit import LearnerFit
@@ -83,6 +84,10 @@ def _train(fit: LearnerFit, known_classes: int) -> None:
 def undo(run: str | Path) -> str:
     """Forget the last task learnt, and return its name."""
     learner = LearnerFolder(Path(run))
-    require(learner.checkpoint.exists(), f"{run} holds no learner")
-    with learner.locked():
-        return learner.undo()
+
+    def take_back() -> str:
+        require(learner.checkpoint.exists(), f"{run} holds no learner")
+        with learner.locked():
+            return learner.undo()
+
+    return on_first_rank(take_back)

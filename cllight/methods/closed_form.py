@@ -13,7 +13,7 @@ from cllight.errors import require, require_positive
 from cllight.memory.base import Memory, widened
 from cllight.memory.moments import Moments
 from cllight.methods.base import Method
-from cllight.methods.learner import HIDDEN_LOGIT
+from cllight.methods.network import HIDDEN_LOGIT
 from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Classifier
 

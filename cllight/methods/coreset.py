@@ -1,10 +1,10 @@
 """Replay of examples that cover their classes, each perturbed afresh at every step."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from lightning.pytorch import Callback
-from torch import Tensor
+from torch import Tensor, nn
 
 from cllight.callbacks.coreset import FillCoreset
 from cllight.data.augment import crop_and_flip
@@ -22,7 +22,8 @@ class CoresetReplay(Method):
         candidates: Examples of a class among which its stored ones are chosen. With 0 they are drawn at random.
         alpha: The weight of the logits' mean squared error. The targets are taken again after each task.
         beta: The weight of the labels' cross-entropy.
-        noise: The standard deviation of the Gaussian noise, as a multiple of the stored inputs'.
+        noise: The standard deviation of the Gaussian noise, as a multiple of the stored inputs'. ``auto`` is 1, or 0
+            for a network with convolutions or batch norm, which would learn the noise as the mark of an old class.
         shift: The furthest an image moves, as a share of its side. Features and permuted pixels do not move.
     """
 
@@ -36,13 +37,13 @@ class CoresetReplay(Method):
         candidates: int = 512,
         alpha: float = 0.05,
         beta: float = 2.0,
-        noise: float = 1.0,
+        noise: float | Literal["auto"] = "auto",
         shift: float = 0.04,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require_positive(memory_size=memory_size)
-        require_non_negative(candidates=candidates, alpha=alpha, beta=beta, noise=noise)
+        require_non_negative(candidates=candidates, alpha=alpha, beta=beta, noise=0 if noise == "auto" else noise)
         require(0 <= shift < 1, f"shift is a share from 0 to below 1, not {shift}")
         self.memory_size, self.candidates, self.memory = memory_size, candidates, ExampleMemory()
         self.alpha, self.beta, self.noise, self.shift = alpha, beta, noise, shift
@@ -55,8 +56,9 @@ class CoresetReplay(Method):
 
     def prepare_task(self) -> None:
         if len(self.memory):
-            x = self.memory.x
-            self.spread = self.noise * self.net.normalised(x).std(correction=0)
+            sees_noise = self.net.norms or any(isinstance(each, nn.Conv2d) for each in self.net.modules())
+            x, noise = self.memory.x, float(not sees_noise) if self.noise == "auto" else self.noise
+            self.spread = noise * self.net.normalised(x).std(correction=0)
             self.pixels = round(self.shift * x.shape[-1]) if x.ndim == 4 and self.stream.scenario != "domain" else 0
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from cllight.data.examples import Batch
 from cllight.errors import require_non_negative, require_positive
 from cllight.memory.base import WeightList
 from cllight.methods.base import Method
-from cllight.methods.learner import HIDDEN_LOGIT
+from cllight.methods.network import HIDDEN_LOGIT
 
 
 def distillation(logits: Tensor, targets: Tensor, temperature: float) -> Tensor:

@@ -17,7 +17,7 @@ from cllight.data.examples import Examples
 from cllight.data.stream import Task, TaskStream
 from cllight.errors import DivergedError, require
 from cllight.memory.base import TensorList
-from cllight.methods.learner import Learner
+from cllight.methods.network import TaskNetwork
 from cllight.networks.classifier import Statistics
 from cllight.runs import machine
 from cllight.runs.plots import Curves
@@ -27,7 +27,7 @@ from cllight.training.schedule import Cursor, Schedule
 STATISTICS_EXAMPLES, STATISTICS_BATCH = 512, 128
 
 
-class TaskSequence(Learner):
+class TaskSequence(TaskNetwork):
     """The life cycle of a method.
 
     Args:
@@ -102,7 +102,7 @@ class TaskSequence(Learner):
 
     def restorable(self) -> list[Tensor]:
         """What goes back to its value at the best epoch."""
-        return [*self.weights, *self.net.buffers()]
+        raise NotImplementedError
 
     def curves(self) -> dict[str, Curves]:
         """Pictures for TensorBoard and the run folder, by file name."""

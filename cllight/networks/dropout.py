@@ -21,13 +21,18 @@ def _draw_on_cpu(count: int, p: float, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(keep.view(np.uint8)).to(dtype)
 
 
+def draw_on_device(x: Tensor, p: float) -> Tensor:
+    """At this rank's size: ``shared_draws`` widens torch's own draws to the global batch."""
+    return x.new_empty(x.movedim(1, -1).shape).bernoulli_(1 - p).movedim(-1, 1)
+
+
 def keep_mask(x: Tensor, p: float) -> Tensor:
     """Zeros with probability p and ones elsewhere, shaped like x and channels-last, drawn for the global batch."""
+    if not x.is_cpu:
+        return draw_on_device(x, p)
     shard = active_shard()
     rows, channels, *rest = shard.whole_shape(x) if shard else x.shape
-    count = rows * channels * math.prod(rest)
-    flat = _draw_on_cpu(count, p, x.dtype) if x.is_cpu else x.new_empty(count).bernoulli_(1 - p)
-    mask = flat.view(rows, *rest, channels).movedim(-1, 1)
+    mask = _draw_on_cpu(rows * channels * math.prod(rest), p, x.dtype).view(rows, *rest, channels).movedim(-1, 1)
     return shard.take(mask) if shard else mask
 
 

@@ -1,12 +1,13 @@
 """Run a network on this rank's slice of a batch and get what one rank would get from all of it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cllight.distributed import Shard, active_shard, all_sum
+from cllight.distributed import Shard, all_sum
 from cllight.networks.intercept import Intercept
 from cllight.networks.shared_draws import shared_draws
 
@@ -15,12 +16,13 @@ def run_sharded(network: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
     shard = Shard.of(len(batch))
     if shard is None:
         return network(batch)
-    with shard.active(), Intercept({F.batch_norm: _batch_norm, **shared_draws(shard)}):
+    with shard.active(), Intercept({F.batch_norm: partial(_batch_norm, shard), **shared_draws(shard)}):
         part = network(shard.take(batch))
     return shard.gather(part)
 
 
 def _batch_norm(
+    shard: Shard,
     input: Tensor,
     running_mean: Tensor | None,
     running_var: Tensor | None,
@@ -31,8 +33,7 @@ def _batch_norm(
     eps: float,
 ) -> Tensor:
     """Batch norm over all ranks. Stock ``SyncBatchNorm`` has no CPU path and no second derivative."""
-    shard = active_shard()
-    if shard is None or not training:
+    if not training:
         return F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
     x = input.movedim(1, -1).to(torch.promote_types(input.dtype, torch.float32))
     axes = tuple(range(x.ndim - 1))

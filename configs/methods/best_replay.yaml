@@ -5,6 +5,6 @@ model:
     memory_size: 200
     alpha: 0.05
     beta: 2
-    noise: 1
+    noise: auto
     shift: 0.04
     clip_norm: 1 # worth a point under Adam, and keeps SGD stable

@@ -14,6 +14,7 @@ from torchmetrics.functional.classification import multiclass_accuracy
 from cllight.data.examples import Batch, Examples
 from cllight.data.stream import TaskStream
 from cllight.memory.base import Memory
+from cllight.memory.replay import ExampleMemory
 from cllight.memory.statistics import TaskStatistics
 from cllight.networks import winograd
 from cllight.networks.backbone import Backbone
@@ -30,7 +31,7 @@ HIDDEN_LOGIT = -1e9  # finite, so that differences and softened distributions of
 EVALUATION_VALUES = 2**19  # input values in one evaluation batch
 
 
-class Learner(LightningModule):
+class TaskNetwork(LightningModule):
     """A classifier that knows which outputs and statistics belong to each task.
 
     Args:
@@ -97,6 +98,8 @@ class Learner(LightningModule):
             for memory in self.modules():
                 if isinstance(memory, Memory):
                     memory.add_outputs(len(self.stream.classes), self.weights)
+                if isinstance(memory, ExampleMemory) and len(memory.logits):
+                    memory.logits = self.restrict(memory.logits, memory.task)
 
     def each_layer(self, *per_layer: Iterable[Any]) -> Iterator[tuple[Layer, *tuple[Any, ...]]]:
         """Each shared layer with its entry of each list."""
