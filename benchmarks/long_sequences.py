@@ -11,10 +11,8 @@ from pathlib import Path
 from common import METHODS, SavingClock, StepClock, print_heading, print_row, run_fit, untested_boundary, write_noise
 
 TASKS, AROUND = 100, 3
-LIGHTER = {
-    "ranpac": ["--model.width=512"],
-    "ogd": ["--model.examples=20"],
-}  # their defaults would take most of the time
+# At their defaults, these two would take most of the time.
+LIGHTER = {"ranpac": ["--model.width=512"], "ogd": ["--model.examples=20"]}
 
 
 def main():

@@ -295,6 +295,12 @@ def test_narrow_convolutions_step_as_dense_ones_do(data, method, monkeypatch):
     torch.testing.assert_close(factored.weights, fit(data, "dense", method, *settings).weights, rtol=0, atol=1e-10)
 
 
+@pytest.mark.parametrize(("network", "noisy"), [("cllight.networks.MLP", True), ("test_steps.Smooth", False)])
+def test_a_coreset_is_noised_only_where_the_network_cannot_tell(data, network, noisy):
+    method = fit(data, "run", "best_replay", "--data.first_tasks=2", network=network)
+    assert bool(method.spread) == noisy
+
+
 def flat(gradient):
     return torch.cat([value.flatten() for value in gradient.values()])
 
