@@ -20,7 +20,7 @@ def main():
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     chosen, options = parser.parse_known_args()
     print_heading(
-        "Method", "Step, ms", "Boundary, ms", "Testing a task, ms", "State, MB", "Peak MB", "Run, s", "Saving"
+        "Method", "Step, ms", "Boundary, ms", "Testing a task, ms", "State, MB", "Peak grows, MB", "Run, s", "Saving"
     )
     with tempfile.TemporaryDirectory() as root:
         write_noise(Path(root), "mnist", 2 * TASKS, 64, 16)
@@ -36,7 +36,6 @@ def main():
                     1000 * (untested_boundary(record) - saving.in_task[task]),
                     1000 * record["test_seconds"] / (task + 1),
                     record["state_bytes"] / 2**20,
-                    record["peak_memory_bytes"] / 2**20,
                 ]
                 for task, record in enumerate(history)
             ]
@@ -44,7 +43,14 @@ def main():
                 map(statistics.median, zip(*figures[end - AROUND : end], strict=True)) for end in (11, TASKS)
             )
             cells = [f"{one:.1f} → {two:.1f}" for one, two in zip(early, late, strict=True)]
-            print_row(method, *cells, f"{saving.run_seconds:.0f}", f"{saving.seconds / saving.run_seconds:.0%}")
+            growth = (history[-1]["peak_memory_bytes"] - history[9]["peak_memory_bytes"]) / 2**20
+            print_row(
+                method,
+                *cells,
+                f"{growth:.0f}",
+                f"{saving.run_seconds:.0f}",
+                f"{saving.seconds / saving.run_seconds:.0%}",
+            )
 
 
 if __name__ == "__main__":
