@@ -9,11 +9,11 @@ rows:
   best_replay:
     label: Coreset replay
   random:
-    label: without choosing its examples
+    label: Coreset replay, random examples
     method: best_replay
     set: {model.candidates: 0}
   unperturbed:
-    label: without noise or shifts
+    label: Coreset replay, unperturbed
     method: best_replay
     set: {model.noise: 0, model.shift: 0}
   er:
