@@ -9,7 +9,7 @@ rows:
     label: Fine-tuning
   ewc:
     label: EWC
-    choose: {model.strength: [1, 10, 100, 1000, 10000, 100000]}
+    choose: {model.strength: [0.01, 0.1, 0.3, 1, 3, 10, 100, 1000, 10000, 100000]}
     published: {acc: 9.9}
   ogd:
     label: OGD
