@@ -76,9 +76,10 @@ def top_two(rows: list[Summary]) -> str:
     lead = f"{ranked[0].entry['label']} leads {ranked[1].entry['label']} by {fmean(first) - fmean(second):.2f} points"
     if min(len(first), len(second)) < 2 or stdev(first) + stdev(second) == 0:
         return f"{lead}; a significance test needs two or more seeds that differ."
-    from scipy.stats import ttest_ind
+    from scipy.stats import ttest_ind_from_stats  # ttest_ind warns of a closed-form row, whose seeds all agree
 
-    return f"{lead} (Welch's t-test, p = {ttest_ind(first, second, equal_var=False).pvalue:.2g})."
+    moments = [figure for values in (first, second) for figure in (fmean(values), stdev(values), len(values))]
+    return f"{lead} (Welch's t-test, p = {ttest_ind_from_stats(*moments, equal_var=False).pvalue:.2g})."
 
 
 def paired(record: dict[str, Any]) -> list[list[float]]:
