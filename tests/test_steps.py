@@ -298,7 +298,7 @@ def test_narrow_convolutions_step_as_dense_ones_do(data, method, monkeypatch):
 @pytest.mark.parametrize(("network", "noisy"), [("cllight.networks.MLP", True), ("test_steps.Smooth", False)])
 def test_a_coreset_is_noised_only_where_the_network_cannot_tell(data, network, noisy):
     method = fit(data, "run", "best_replay", "--data.first_tasks=2", network=network)
-    assert bool(method.spread) == noisy
+    assert (method.spread is not None) == noisy
 
 
 def flat(gradient):

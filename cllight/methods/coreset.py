@@ -12,6 +12,7 @@ from cllight.data.examples import Batch
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.memory.replay import ExampleMemory
 from cllight.methods.base import Method
+from cllight.methods.replay import logit_loss
 
 
 class CoresetReplay(Method):
@@ -58,7 +59,7 @@ class CoresetReplay(Method):
         if len(self.memory):
             sees_noise = self.net.norms or any(isinstance(each, nn.Conv2d) for each in self.net.modules())
             x, noise = self.memory.x, float(not sees_noise) if self.noise == "auto" else self.noise
-            self.spread = noise * self.net.normalised(x).std(correction=0)
+            self.spread = noise * self.net.normalised(x).std(correction=0) if noise else None
             self.pixels = round(self.shift * x.shape[-1]) if x.ndim == 4 and self.stream.scenario != "domain" else 0
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -67,14 +68,15 @@ class CoresetReplay(Method):
         slots = self.memory.draw(len(batch.y))
         old = self.stream.augmented(self.memory[slots])
         recalled = self.net.normalised(crop_and_flip(old.x, self.pixels, flip=False) if self.pixels else old.x)
-        noise = torch.randn(recalled.shape, dtype=recalled.dtype, device=self.device)
-        both = self(torch.cat([self.net.normalised(batch.x), recalled.addcmul(noise, self.spread)]))
+        if self.spread is not None:
+            noise = torch.randn(recalled.shape, dtype=recalled.dtype, device=self.device)
+            recalled = recalled.addcmul(noise, self.spread)
+        both = self(torch.cat([self.net.normalised(batch.x), recalled]))
         new_logits, old_logits = self.restrict(both, torch.cat([batch.task, old.task])).split(
             [len(batch.y), len(slots)]
         )
-        compared = (~self.hidden[old.task]).sum()
         return {
             "task": self.task_loss(new_logits, batch.y),
             "labels": self.beta * self.task_loss(old_logits, old.y),
-            "logits": self.alpha * (old_logits - self.memory.logits[slots]).square().sum() / compared,
+            "logits": logit_loss(self.alpha, old_logits, self.memory.logits[slots], self.hidden[old.task]),
         }

@@ -15,6 +15,11 @@ from cllight.methods.base import Method
 from cllight.networks import CNN, MLP
 
 
+def logit_loss(weight: float, logits: Tensor, stored: Tensor, hidden: Tensor) -> Tensor:
+    """The weighted mean squared error over the outputs that each example's task can see."""
+    return weight * (logits - stored).square().sum() / (~hidden).sum()
+
+
 class Rehearsing(Method):
     """Keeps a reservoir, to which each example is offered once.
 
@@ -99,9 +104,9 @@ class DERPlusPlus(Rehearsing):
             else:
                 recalled = self.stream.augmented(self.reservoir[torch.cat([matched, labelled])])
                 logits, first, second = self.logits(batch.join(recalled)).split([count, len(matched), len(labelled)])
-            compared = (~self.hidden[self.reservoir.task[matched]]).sum()
+            stored, tasks = self.reservoir.logits[matched], self.reservoir.task[matched]
             rehearsal = {
-                "logits": self.alpha * (first - self.reservoir.logits[matched]).square().sum() / compared,
+                "logits": logit_loss(self.alpha, first, stored, self.hidden[tasks]),
                 "labels": self.beta * self.task_loss(second, self.reservoir.y[labelled]),
             }
         self.remember(batch, logits)
