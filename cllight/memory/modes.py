@@ -48,10 +48,11 @@ class Modes(Memory):
         rows, factors = _stacked(places.split(sizes)), _stacked(list(self.factors)).mT
         weights = _stacked([(each > 0).to(factors.dtype) / each.max() for each in self.chosen])
 
-        def factored_energy(drift: Tensor) -> Tensor:
-            return ((factors @ drift[rows]).square() * weights).sum()
+        def total(drift: Tensor) -> Tensor:
+            factored = ((factors @ drift[rows]).square() * weights).sum()
+            return factored + self._whole_energy(drift[:first]) if first else factored
 
-        return (lambda drift: self._whole_energy(drift[:first]) + factored_energy(drift)) if first else factored_energy
+        return total
 
     def _whole_energy(self, drift: Tensor) -> Tensor:
         return (self.membership @ (drift[:, None] @ self.vectors)[:, 0]).square().sum()
