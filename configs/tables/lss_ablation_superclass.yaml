@@ -12,19 +12,16 @@ rows:
   sgp_sgp:
     label: SGP soft, SGP hard
     method: lss_sgp
-    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     set: {model.soft: SGP, model.soft.alpha: 3, model.hard.alpha: 3}
     published: {acc: 59.04, acc_std: 0.03, bwt: -2.3, bwt_std: 0.1}
   lss_sgp:
     label: LSS soft, SGP hard
     method: lss_sgp
-    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     set: {model.soft.alpha: 10, model.hard.alpha: 3}
     published: {acc: 59.51, acc_std: 0.06, bwt: -1.76, bwt_std: 0.03}
   lss_lss:
     label: LSS soft, LSS hard
     method: lss_sgp
-    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     set: {model.soft.alpha: 10, model.hard: LossSensitive, model.hard.alpha: 10}
     published: {acc: 58.01, acc_std: 0.03, bwt: -1.74, bwt_std: 0.06}
   sgp:

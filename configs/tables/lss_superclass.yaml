@@ -71,10 +71,8 @@ rows:
   lss_trgp:
     label: LSS + TRGP
     set: {<<: *bases, model.trust_region.layers: [0, 1], model.soft.alpha: 10}
-    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 59.32, acc_std: 0.05, bwt: -1.28, bwt_std: 0.05}
   lss_sgp:
     label: LSS + SGP
     set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 3}
-    choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 59.51, acc_std: 0.06, bwt: -1.76, bwt_std: 0.03}
