@@ -49,7 +49,7 @@ $(AVALANCHE): $(READY)
 bench-avalanche: $(AVALANCHE) ## time Split-MNIST beside Avalanche
 	$(BIN)/python benchmarks/versus_avalanche.py
 
-results: $(READY) ## copy the tables under logs/ into docs/, and write docs/results.md again
+results: $(READY) ## add the cells under logs/ to those in docs/, and write docs/results.md again
 	$(BIN)/python docs/results/update.py logs
 
 TABLE = $(BIN)/cllight table configs/tables/$(1).yaml \

@@ -30,6 +30,10 @@ def read_record(path: Path) -> dict[str, Any]:
     return record
 
 
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    write_text(path, json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
+
+
 class Grid:
     """Rows that an earlier call ran, and that have not changed since, stay in the table."""
 
@@ -68,8 +72,8 @@ class Grid:
             if cell.get("status") != "failed" or "acc" not in cells.get(str(seed), {}):
                 cells[str(seed)] = cell
             self.rows[row.name]["cells"] = dict(sorted(cells.items(), key=lambda item: int(item[0])))
-            self.save()
-        self.save()
+            write_record(self.path, self.record)
+        write_record(self.path, self.record)
         return self.failures
 
     def _tune(self, workers: Workers, rows: Sequence[Row]) -> list[Row]:
@@ -109,9 +113,6 @@ class Grid:
         outcome = f"{cell['status']}: {cell['reason']}" if "status" in cell else f"{score} {cell[score]:.2f}"
         print(f"{name}: {outcome}", file=sys.stderr, flush=True)
         return cell
-
-    def save(self) -> None:
-        write_text(self.path, json.dumps(self.record, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
 def describe(values: Settings) -> str:

@@ -1,12 +1,13 @@
-"""Copy the bundled tables that were run under a logs folder into this one, and write docs/results.md from them."""
+"""Add the bundled tables' cells under a logs folder to the records here, and write docs/results.md from them."""
 
-import shutil
 import sys
 from pathlib import Path
 
 from cllight.files import find_config
+from cllight.runs.plots import save_figure
 from cllight.tables.aggregate import summaries
-from cllight.tables.grid import read_record
+from cllight.tables.figures import draw_table
+from cllight.tables.grid import read_record, write_record
 from cllight.tables.render import to_markdown
 
 HERE = Path(__file__).parent
@@ -38,14 +39,32 @@ def page():
     return "\n".join([OPENING, *sections, *([f"## Not run\n\n{', '.join(missing)}.\n"] if missing else [])])
 
 
-def collect(logs):
-    for folder in (logs / "tables" / f"{name}{ending}" for name in TABLES for ending in ("", "-short")):
-        if (folder / "table.png").exists():
-            shutil.copyfile(folder / "table.json", HERE / f"{folder.name}.json")
-            if has_plot(read_record(folder / "table.json")):
-                shutil.copyfile(folder / "table.png", HERE / f"{folder.name}.png")
+def keep_earlier_cells(row, earlier):
+    """Recorded cells took hours, so one goes only when it has been run again or its row's settings have changed."""
+    ran = {seed: cell for seed, cell in row["cells"].items() if cell.get("status") != "failed"}
+    if earlier.get("signature") != row["signature"] or not earlier["cells"]:
+        return
+    if not ran:
+        row.update({key: earlier[key] for key in ("chosen", "tuning", "cells")})
+    elif row["chosen"] == earlier["chosen"]:
+        row["cells"] = dict(sorted((row["cells"] | earlier["cells"] | ran).items(), key=lambda item: int(item[0])))
+
+
+def collect(logs, records):
+    for name in (name + ending for name in TABLES for ending in ("", "-short")):
+        source, target = logs / "tables" / name / "table.json", records / f"{name}.json"
+        if not source.exists():
+            continue
+        record = read_record(source)
+        earlier = read_record(target)["rows"] if target.exists() else {}
+        for key, row in record["rows"].items():
+            keep_earlier_cells(row, earlier.get(key, {}))
+        if figure := draw_table(record):
+            write_record(target, record)
+            if has_plot(record):
+                save_figure(figure, target.with_suffix(".png"))
 
 
 if __name__ == "__main__":
-    collect(Path(sys.argv[1]))
+    collect(Path(sys.argv[1]), HERE)
     (HERE.parent / "results.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,53 @@
+"""The results page, and the records that it is written from."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from cllight.tables.grid import read_record, write_record
+
+UPDATE = runpy.run_path(str(ROOT / "docs/results/update.py"))
+TABLE, ROW = "ntk_shared_head", "derpp"
+FAILED = {"status": "failed", "reason": "no data"}
+
+
+@pytest.fixture
+def recorded():
+    return read_record(ROOT / f"docs/results/{TABLE}.json")
+
+
+def collected(recorded, **changes):
+    """The record after adding a table in which only ``ROW`` was run."""
+    write_record(Path(f"records/{TABLE}.json"), recorded)
+    fresh = json.loads(json.dumps(recorded))
+    for row in fresh["rows"].values():
+        row.update(chosen={}, tuning=[], cells={})
+    fresh["rows"][ROW] = recorded["rows"][ROW] | changes
+    write_record(Path(f"logs/tables/{TABLE}/table.json"), fresh)
+    UPDATE["collect"](Path("logs"), Path("records"))
+    return read_record(Path(f"records/{TABLE}.json"))
+
+
+def test_the_page_agrees_with_the_records():
+    assert UPDATE["page"]() == (ROOT / "docs/results.md").read_text(encoding="utf-8")
+
+
+def test_new_cells_join_the_recorded_ones(recorded):
+    cells = recorded["rows"][ROW]["cells"]
+    new = cells["0"] | {"acc": 1.0}
+    found = collected(recorded, cells={"0": new, "1": FAILED, "10": new})
+    cells |= {"0": new, "10": new}
+    assert found == recorded and list(found["rows"][ROW]["cells"]) == list(cells)
+
+
+def test_failed_tuning_erases_nothing(recorded):
+    assert collected(recorded, chosen={}, tuning=[], cells={"0": FAILED}) == recorded
+
+
+@pytest.mark.parametrize("change", [{"signature": "other"}, {"chosen": {"model.alpha": 123}}])
+def test_cells_under_other_settings_are_not_mixed(recorded, change):
+    new = {"1": recorded["rows"][ROW]["cells"]["1"]}
+    assert collected(recorded, cells=new, **change)["rows"][ROW]["cells"] == new
