@@ -2,6 +2,7 @@ title: Projection paper, Figure 6d, CIFAR-100 Superclass
 benchmark: cifar100_superclass
 seeds: 1
 x_label: λ
+columns: {Validation ACC: validation_acc}
 set:
   model.threshold: 0.98
   model.threshold_growth: 0.001
