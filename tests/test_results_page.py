@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-from cllight.tables.grid import read_record, write_record
+from cllight.tables.record import read_record, write_record
 
 UPDATE = runpy.run_path(str(ROOT / "docs/results/update.py"))
 TABLE, ROW = "ntk_shared_head", "derpp"
@@ -41,6 +41,13 @@ def test_new_cells_join_the_recorded_ones(recorded):
     found = collected(recorded, cells={"0": new, "1": FAILED, "10": new})
     cells |= {"0": new, "10": new}
     assert found == recorded and list(found["rows"][ROW]["cells"]) == list(cells)
+
+
+def test_a_failure_replaces_only_a_failure(recorded):
+    diverged, newer = {"status": "diverged", "reason": "the loss is nan"}, FAILED | {"reason": "no room"}
+    recorded["rows"][ROW]["cells"] |= {"0": diverged, "1": FAILED}
+    cells = collected(recorded, cells={"0": newer, "1": newer})["rows"][ROW]["cells"]
+    assert cells == recorded["rows"][ROW]["cells"] | {"1": newer}
 
 
 def test_failed_tuning_erases_nothing(recorded):

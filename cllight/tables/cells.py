@@ -10,7 +10,8 @@ import torch
 from cllight.errors import CllightError, DivergedError, require
 from cllight.fitting.fit import Fit
 from cllight.runs.results import read_results
-from cllight.tables.grid import Cell, Job
+from cllight.tables.grid import Job
+from cllight.tables.record import Cell
 
 TUNING_SHARE = 0.1
 

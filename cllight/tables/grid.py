@@ -1,19 +1,14 @@
-"""Run a table's cells, and keep what they gave in ``table.json``."""
+"""Choose each row's values and run its seeds."""
 
 import hashlib
-import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from cllight.errors import CllightError, require
-from cllight.files import write_text
+from cllight.tables.record import FORMAT, Cell, Entry, add_to_record, read_record
 from cllight.tables.spec import Row, Settings, Table
 from cllight.tables.workers import WorkerDied, Workers
-
-FORMAT = 1
-Cell = dict[str, Any]  # a run's results, or {"status": "failed" or "diverged", "reason": ...}
 
 
 class Job(NamedTuple):
@@ -21,33 +16,14 @@ class Job(NamedTuple):
     tuning: bool  # a tuning run holds out validation data even where its benchmark does not
 
 
-def read_record(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-        require(record["format"] <= FORMAT, f"{path} was written by a newer cllight; upgrade to open it")
-    except (ValueError, KeyError, TypeError) as error:
-        raise CllightError(f"{path} is damaged; delete it, and it is rebuilt from the finished cells") from error
-    return record
-
-
-def write_record(path: Path, record: dict[str, Any]) -> None:
-    write_text(path, json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
-
-
 class Grid:
     """Rows that an earlier call ran, and that have not changed since, stay in the table."""
 
     def __init__(self, table: Table, options: Sequence[str], protocol: Sequence[str], path: Path) -> None:
-        self.table, self.options, self.path = table, list(options), path
-        earlier = read_record(path)["rows"] if path.exists() else {}
-        self.rows: dict[str, dict[str, Any]] = {}
-        for name, row in table.rows.items():
-            signature = hashlib.sha256((row.signature() + repr(protocol)).encode()).hexdigest()[:12]
-            kept = earlier[name] if earlier.get(name, {}).get("signature") == signature else {}
-            described = {"label": row.label, "published": row.published, "series": row.series, "x": row.x}
-            self.rows[name] = {"chosen": {}, "tuning": [], "cells": {}} | kept | described | {"signature": signature}
+        self.options, self.path = list(options), path
+        self.rows = {name: _blank_entry(row, protocol) for name, row in table.rows.items()}
         short = [f"{name} {value}" for name, value in table.short.items()]
-        self.record = {
+        self.this_call = {
             "format": FORMAT,
             "title": table.title,
             "note": table.note,
@@ -57,6 +33,8 @@ class Grid:
             "x_label": table.x_label,
             "rows": self.rows,
         }
+        if path.exists():
+            read_record(path)  # refuse a damaged or newer record before any cell runs
 
     def run(self, workers: Workers, rows: Sequence[Row], seeds: int) -> int:
         """The number of cells that failed. One that diverges is a finding, not a failure."""
@@ -66,15 +44,13 @@ class Grid:
         for (row, seed), cell in workers.map(
             jobs, lambda job: self._job(job[0], self.rows[job[0].name]["chosen"], job[1])
         ):
-            cell = self._noted(f"{row.name}, seed {seed}", cell, "acc")
-            cells = self.rows[row.name]["cells"]
-            # A failure now, such as missing data, does not erase a result from before.
-            if cell.get("status") != "failed" or "acc" not in cells.get(str(seed), {}):
-                cells[str(seed)] = cell
-            self.rows[row.name]["cells"] = dict(sorted(cells.items(), key=lambda item: int(item[0])))
-            write_record(self.path, self.record)
-        write_record(self.path, self.record)
+            self.rows[row.name]["cells"][str(seed)] = self._noted(f"{row.name}, seed {seed}", cell, "acc")
+            self._save()
+        self._save()
         return self.failures
+
+    def _save(self) -> None:
+        self.record = add_to_record(self.path, self.this_call)
 
     def _tune(self, workers: Workers, rows: Sequence[Row]) -> list[Row]:
         """Choose each row's values on validation data, with seed 0. Returns the rows that can go on."""
@@ -94,13 +70,9 @@ class Grid:
             best = max(tried, key=lambda trial: trial.get("validation_acc", -1))
             if failed or "status" in best:
                 stuck.add(name)
-                entry["cells"] = entry["cells"] or {"0": {key: (*failed, best)[0][key] for key in ("status", "reason")}}
+                entry["cells"] = {"0": {key: (*failed, best)[0][key] for key in ("status", "reason")}}
             else:
-                entry.update(
-                    tuning=tried,
-                    chosen=best["values"],
-                    cells=entry["cells"] if best["values"] == entry["chosen"] else {},
-                )
+                entry.update(tuning=tried, chosen=best["values"])
         return [row for row in rows if row.name not in stuck]
 
     def _job(self, row: Row, values: Settings, seed: int, tuning: bool = False) -> Job:
@@ -113,6 +85,12 @@ class Grid:
         outcome = f"{cell['status']}: {cell['reason']}" if "status" in cell else f"{score} {cell[score]:.2f}"
         print(f"{name}: {outcome}", file=sys.stderr, flush=True)
         return cell
+
+
+def _blank_entry(row: Row, protocol: Sequence[str]) -> Entry:
+    signature = hashlib.sha256((row.signature() + repr(protocol)).encode()).hexdigest()[:12]
+    described = {"label": row.label, "published": row.published, "series": row.series, "x": row.x}
+    return {"chosen": {}, "tuning": [], "cells": {}} | described | {"signature": signature}
 
 
 def describe(values: Settings) -> str:

@@ -7,7 +7,7 @@ from cllight.files import find_config
 from cllight.runs.plots import save_figure
 from cllight.tables.aggregate import summaries
 from cllight.tables.figures import draw_table
-from cllight.tables.grid import read_record, write_record
+from cllight.tables.record import add_to_record, read_record
 from cllight.tables.render import to_markdown
 
 HERE = Path(__file__).parent
@@ -39,29 +39,15 @@ def page():
     return "\n".join([OPENING, *sections, *([f"## Not run\n\n{', '.join(missing)}.\n"] if missing else [])])
 
 
-def keep_earlier_cells(row, earlier):
-    """Recorded cells took hours, so one goes only when it has been run again or its row's settings have changed."""
-    ran = {seed: cell for seed, cell in row["cells"].items() if cell.get("status") != "failed"}
-    if earlier.get("signature") != row["signature"] or not earlier["cells"]:
-        return
-    if not ran:
-        row.update({key: earlier[key] for key in ("chosen", "tuning", "cells")})
-    elif row["chosen"] == earlier["chosen"]:
-        row["cells"] = dict(sorted((row["cells"] | earlier["cells"] | ran).items(), key=lambda item: int(item[0])))
-
-
 def collect(logs, records):
     for name in (name + ending for name in TABLES for ending in ("", "-short")):
         source, target = logs / "tables" / name / "table.json", records / f"{name}.json"
         if not source.exists():
             continue
-        record = read_record(source)
-        earlier = read_record(target)["rows"] if target.exists() else {}
-        for key, row in record["rows"].items():
-            keep_earlier_cells(row, earlier.get(key, {}))
-        if figure := draw_table(record):
-            write_record(target, record)
-            if has_plot(record):
+        later = read_record(source)
+        if target.exists() or any(row.runs for row in summaries(later)):
+            record = add_to_record(target, later)
+            if has_plot(record) and (figure := draw_table(record)):
                 save_figure(figure, target.with_suffix(".png"))
 
 

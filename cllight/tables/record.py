@@ -1,0 +1,50 @@
+"""``table.json``: what a table's cells gave."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cllight.errors import CllightError, require
+from cllight.files import write_text
+
+FORMAT = 1
+Cell = dict[str, Any]  # a run's results, or {"status": "failed" or "diverged", "reason": ...}
+Entry = dict[str, Any]  # one row: its signature, chosen values, tuning trials and cells by seed
+Record = dict[str, Any]
+
+
+def read_record(path: Path) -> Record:
+    try:
+        record = json.loads(path.read_bytes())
+        require(record["format"] <= FORMAT, f"{path} was written by a newer cllight; upgrade to open it")
+    except (ValueError, KeyError, TypeError) as error:
+        raise CllightError(f"{path} is damaged; delete it, and it is rebuilt from the finished cells") from error
+    return record
+
+
+def write_record(path: Path, record: Record) -> None:
+    write_text(path, json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
+
+
+def add_to_record(path: Path, later: Record) -> Record:
+    """Write ``later`` with the cells at ``path`` that still hold, and return the whole."""
+    earlier = read_record(path)["rows"] if path.exists() else {}
+    record = later | {"rows": {name: _joined(earlier.get(name, {}), row) for name, row in later["rows"].items()}}
+    write_record(path, record)
+    return record
+
+
+def _joined(earlier: Entry, later: Entry) -> Entry:
+    """A cell may have taken hours, so only a change of settings or a newer finding removes it."""
+    cells = later["cells"]
+    if earlier.get("signature") == later["signature"]:
+        if cells and later["chosen"] == earlier["chosen"]:
+            cells = earlier["cells"] | cells | _findings(earlier) | _findings(later)
+        elif not cells or (_findings(earlier) and not _findings(later)):
+            return later | {key: earlier[key] for key in ("chosen", "tuning", "cells")}
+    return later | {"cells": {seed: cells[seed] for seed in sorted(cells, key=int)}}
+
+
+def _findings(entry: Entry) -> dict[str, Cell]:
+    """A cell that diverged says something about its method; one that failed, say for missing data, does not."""
+    return {seed: cell for seed, cell in entry["cells"].items() if cell.get("status") != "failed"}
