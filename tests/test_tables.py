@@ -12,6 +12,7 @@ from scipy import stats
 
 from cllight.cli import main
 from cllight.methods import Method
+from cllight.tables.aggregate import Summary
 
 
 class Crashing(Method):
@@ -99,6 +100,22 @@ def test_values_are_chosen_on_validation_data():
     assert row["chosen"] == {"model.lr": 0.003, "model.memory_size": 100}
     assert row["chosen"] == max(row["tuning"], key=lambda trial: trial["validation_acc"])["values"]
     assert all("validation_acc" not in cell and cell["stored_examples"] == 100 for cell in row["cells"].values())
+
+
+@pytest.mark.parametrize(
+    ("tried", "chosen", "remark"),
+    [
+        ([3, 1, 2], 3, "mu 3 (highest tried)"),
+        ([3, 1, 2], 1, "mu 1 (lowest tried)"),
+        ([3, 1, 2], 2, "mu 2"),
+        ([1, 2, 1, 2], 2, "mu 2"),
+        ([1, 2, None], 2, "mu 2"),
+        ([[1], [2], [3]], [3], "mu [3]"),
+    ],
+)
+def test_a_winner_at_the_end_of_its_range_is_marked(tried, chosen, remark):
+    tuning = [{"values": {"model.mu": value}} for value in tried]
+    assert Summary("row", {"chosen": {"model.mu": chosen}, "tuning": tuning, "cells": {"0": {}}}).remarks() == remark
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,16 @@ class Summary:
     def remarks(self) -> str:
         statuses = Counter(cell["status"] for cell in self.entry["cells"].values() if "status" in cell)
         remarks = [f"{count} {status}" if self.runs else status for status, count in statuses.items()]
-        remarks += [describe(self.entry["chosen"])] if self.entry["chosen"] else []
+        chosen = [describe({name: value}) + self._edge(name) for name, value in self.entry["chosen"].items()]
+        remarks += [", ".join(chosen)] if chosen else []
         return "; ".join(remarks) if self.entry["cells"] else "not run"
+
+    def _edge(self, name: str) -> str:
+        """A winner at either end of a range may have been beaten by a value beyond it."""
+        tried = [trial["values"][name] for trial in self.entry["tuning"]]
+        if not all(isinstance(value, int | float) for value in tried) or len(set(tried)) < 3:
+            return ""
+        return {min(tried): " (lowest tried)", max(tried): " (highest tried)"}.get(self.entry["chosen"][name], "")
 
 
 def summaries(record: dict[str, Any]) -> list[Summary]:

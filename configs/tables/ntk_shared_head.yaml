@@ -14,7 +14,7 @@ rows:
     published: {acc: 19.8, forgetting: 99.5}
   si:
     label: SI
-    choose: {model.strength: [0.1, 1, 10, 100, 1000, 10000]}
+    choose: {model.strength: [0.1, 1, 10, 100, 1000, 10000, 100000, 1000000]}
     published: {acc: 22.2, forgetting: 96.4}
   er:
     label: Replay
@@ -26,7 +26,7 @@ rows:
     published: {acc: 65.9, forgetting: 42.0}
   lwf_probes:
     label: LwF on probes
-    choose: {model.strength: [0.1, 0.3, 1, 3, 10, 30]}
+    choose: {model.strength: [0.1, 0.3, 1, 3, 10, 30, 100, 300]}
     published: {acc: 80.3, acc_std: 1.4, forgetting: 23.9, forgetting_std: 1.8}
   spectral_k10:
     label: Spectral, k = 10, μ = 10

@@ -13,7 +13,7 @@ rows:
     published: {acc: 18.7, forgetting: 88.7}
   si:
     label: SI
-    choose: {model.strength: [0.1, 1, 10, 100, 1000, 10000]}
+    choose: {model.strength: [0.1, 1, 10, 100, 1000, 10000, 100000, 1000000]}
     published: {acc: 17.8, forgetting: 85.5}
   er:
     label: Replay
@@ -25,7 +25,7 @@ rows:
     published: {acc: 28.4, forgetting: 78.6}
   lwf_probes:
     label: LwF on probes
-    choose: {model.strength: [0.1, 0.3, 1, 3, 10, 30]}
+    choose: {model.strength: [0.1, 0.3, 1, 3, 10, 30, 100, 300]}
     published: {acc: 29.0, acc_std: 2.0, forgetting: 77.4, forgetting_std: 2.4}
   spectral_k10:
     label: Spectral, k = 10, μ = 1

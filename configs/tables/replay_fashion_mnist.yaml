@@ -14,7 +14,7 @@ rows:
     set: {model.clip_norm: 1, data.crop_padding: 1, model.alpha: 0.1, model.beta: 2}
   lwf_probes:
     label: LwF on probes
-    set: {model.clip_norm: 5, data.crop_padding: 0, model.strength: 1}
+    set: {model.clip_norm: 1, data.crop_padding: 0, model.strength: 30}
   spectral:
     label: Spectral, k = 100
     set: {model.k: 100, model.clip_norm: 1, data.crop_padding: 0, model.mu: 1}

@@ -24,7 +24,7 @@ rows:
     choose: {<<: *extras, model.alpha: [0.1, 0.5, 2], model.beta: [0.5, 2]}
   lwf_probes:
     label: LwF on probes
-    choose: {<<: *extras, model.strength: [0.3, 1, 3]}
+    choose: {<<: *extras, model.strength: [0.3, 1, 3, 10, 30, 100]}
   spectral:
     label: Spectral, k = 100
     set: {model.k: 100}
