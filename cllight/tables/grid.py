@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cllight.tables.record import FORMAT, Cell, Entry, add_to_record, read_record
+from cllight.tables.record import FORMAT, Cell, Entry, recorded_rows, with_earlier_cells, write_record
 from cllight.tables.spec import Row, Settings, Table
 from cllight.tables.workers import WorkerDied, Workers
 
@@ -20,7 +20,7 @@ class Grid:
     """Rows that an earlier call ran, and that have not changed since, stay in the table."""
 
     def __init__(self, table: Table, options: Sequence[str], protocol: Sequence[str], path: Path) -> None:
-        self.options, self.path = list(options), path
+        self.options, self.path, self.earlier = list(options), path, recorded_rows(path)
         self.rows = {name: _blank_entry(row, protocol) for name, row in table.rows.items()}
         short = [f"{name} {value}" for name, value in table.short.items()]
         self.this_call = {
@@ -33,8 +33,6 @@ class Grid:
             "x_label": table.x_label,
             "rows": self.rows,
         }
-        if path.exists():
-            read_record(path)  # refuse a damaged or newer record before any cell runs
 
     def run(self, workers: Workers, rows: Sequence[Row], seeds: int) -> int:
         """The number of cells that failed. One that diverges is a finding, not a failure."""
@@ -50,7 +48,8 @@ class Grid:
         return self.failures
 
     def _save(self) -> None:
-        self.record = add_to_record(self.path, self.this_call)
+        self.record = with_earlier_cells(self.this_call, self.earlier)
+        write_record(self.path, self.record)
 
     def _tune(self, workers: Workers, rows: Sequence[Row]) -> list[Row]:
         """Choose each row's values on validation data, with seed 0. Returns the rows that can go on."""

@@ -26,12 +26,12 @@ def write_record(path: Path, record: Record) -> None:
     write_text(path, json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
-def add_to_record(path: Path, later: Record) -> Record:
-    """Write ``later`` with the cells at ``path`` that still hold, and return the whole."""
-    earlier = read_record(path)["rows"] if path.exists() else {}
-    record = later | {"rows": {name: _joined(earlier.get(name, {}), row) for name, row in later["rows"].items()}}
-    write_record(path, record)
-    return record
+def recorded_rows(path: Path) -> dict[str, Entry]:
+    return read_record(path)["rows"] if path.exists() else {}
+
+
+def with_earlier_cells(later: Record, earlier: dict[str, Entry]) -> Record:
+    return later | {"rows": {name: _joined(earlier.get(name, {}), row) for name, row in later["rows"].items()}}
 
 
 def _joined(earlier: Entry, later: Entry) -> Entry:

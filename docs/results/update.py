@@ -7,7 +7,7 @@ from cllight.files import find_config
 from cllight.runs.plots import save_figure
 from cllight.tables.aggregate import summaries
 from cllight.tables.figures import draw_table
-from cllight.tables.record import add_to_record, read_record
+from cllight.tables.record import read_record, recorded_rows, with_earlier_cells, write_record
 from cllight.tables.render import to_markdown
 
 HERE = Path(__file__).parent
@@ -44,9 +44,9 @@ def collect(logs, records):
         source, target = logs / "tables" / name / "table.json", records / f"{name}.json"
         if not source.exists():
             continue
-        later = read_record(source)
-        if target.exists() or any(row.runs for row in summaries(later)):
-            record = add_to_record(target, later)
+        record = with_earlier_cells(read_record(source), recorded_rows(target))
+        if target.exists() or any(row.runs for row in summaries(record)):
+            write_record(target, record)
             if has_plot(record) and (figure := draw_table(record)):
                 save_figure(figure, target.with_suffix(".png"))
 
