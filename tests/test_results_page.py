@@ -54,7 +54,23 @@ def test_failed_tuning_erases_nothing(recorded):
     assert collected(recorded, chosen={}, tuning=[], cells={"0": FAILED}) == recorded
 
 
-@pytest.mark.parametrize("change", [{"signature": "other"}, {"chosen": {"model.alpha": 123}}])
-def test_cells_under_other_settings_are_not_mixed(recorded, change):
+def test_cells_under_other_chosen_values_are_not_mixed(recorded):
     new = {"1": recorded["rows"][ROW]["cells"]["1"]}
-    assert collected(recorded, cells=new, **change)["rows"][ROW]["cells"] == new
+    assert collected(recorded, cells=new, chosen={"model.alpha": 123})["rows"][ROW]["cells"] == new
+
+
+def test_old_logs_cannot_replace_newer_records(recorded, capsys):
+    assert collected(recorded, signature="old", cells={}) == recorded
+    assert "is older than the table's settings" in capsys.readouterr().err
+
+
+def test_an_outdated_row_is_named_as_it_goes(recorded, capsys):
+    current, recorded["rows"][ROW]["signature"] = recorded["rows"][ROW]["signature"], "old"
+    assert collected(recorded, signature=current, cells={})["rows"][ROW]["cells"] == {}
+    assert f"the cells of {ROW} were run with other settings" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("docs/results/*.json")), ids=lambda path: path.stem)
+def test_the_records_describe_the_bundled_settings(path):
+    current = UPDATE["is_current"](read_record(path), path.stem.removesuffix("-short"), path.stem.endswith("-short"))
+    assert current, "run the changed rows of this table, then `make results`"

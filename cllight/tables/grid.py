@@ -1,12 +1,11 @@
 """Choose each row's values and run its seeds."""
 
-import hashlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cllight.tables.record import FORMAT, Cell, Entry, recorded_rows, with_earlier_cells, write_record
+from cllight.tables.record import FORMAT, Cell, Entry, recorded_rows, report_outdated, with_earlier_cells, write_record
 from cllight.tables.spec import Row, Settings, Table
 from cllight.tables.workers import WorkerDied, Workers
 
@@ -37,6 +36,7 @@ class Grid:
     def run(self, workers: Workers, rows: Sequence[Row], seeds: int) -> int:
         """The number of cells that failed. One that diverges is a finding, not a failure."""
         self.failures = 0
+        report_outdated(self.path, self.this_call, self.earlier)
         ready = self._tune(workers, rows)
         jobs = [(row, seed) for seed in range(seeds) for row in ready]
         for (row, seed), cell in workers.map(
@@ -87,9 +87,8 @@ class Grid:
 
 
 def _blank_entry(row: Row, protocol: Sequence[str]) -> Entry:
-    signature = hashlib.sha256((row.signature() + repr(protocol)).encode()).hexdigest()[:12]
     described = {"label": row.label, "published": row.published, "series": row.series, "x": row.x}
-    return {"chosen": {}, "tuning": [], "cells": {}} | described | {"signature": signature}
+    return {"chosen": {}, "tuning": [], "cells": {}} | described | {"signature": row.signature(protocol)}
 
 
 def describe(values: Settings) -> str:

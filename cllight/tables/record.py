@@ -1,6 +1,7 @@
 """``table.json``: what a table's cells gave."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,13 @@ def recorded_rows(path: Path) -> dict[str, Entry]:
 
 def with_earlier_cells(later: Record, earlier: dict[str, Entry]) -> Record:
     return later | {"rows": {name: _joined(earlier.get(name, {}), row) for name, row in later["rows"].items()}}
+
+
+def report_outdated(path: Path, later: Record, earlier: dict[str, Entry]) -> None:
+    """Name the measured rows that ``with_earlier_cells`` will not carry over."""
+    signatures = {name: row["signature"] for name, row in later["rows"].items()}
+    if gone := [name for name, row in earlier.items() if _findings(row) and row["signature"] != signatures.get(name)]:
+        print(f"{path}: the cells of {', '.join(gone)} were run with other settings, and are left out", file=sys.stderr)
 
 
 def _joined(earlier: Entry, later: Entry) -> Entry:

@@ -1,7 +1,9 @@
 """A table file."""
 
+import hashlib
 import itertools
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,10 +41,11 @@ class Row:
     def candidates(self) -> list[Settings]:
         return [dict(zip(self.choose, values, strict=True)) for values in itertools.product(*self.choose.values())]
 
-    def signature(self) -> str:
-        """Changes whenever the row's cells might."""
+    def signature(self, protocol: Sequence[str] = ()) -> str:
+        """Changes whenever the row's cells might. ``protocol`` holds the options given on the command line."""
         files = [_content(find_config(name)) for name in (self.benchmark, self.method)]
-        return json.dumps([files, self.set, self.choose], sort_keys=True, default=str)
+        settings = json.dumps([files, self.set, self.choose], sort_keys=True, default=str)
+        return hashlib.sha256((settings + repr(list(protocol))).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 """Add the bundled tables' cells under a logs folder to the records here, and write docs/results.md from them."""
 
 import sys
+from itertools import product
 from pathlib import Path
 
 from cllight.files import find_config
 from cllight.runs.plots import save_figure
 from cllight.tables.aggregate import summaries
 from cllight.tables.figures import draw_table
-from cllight.tables.record import read_record, recorded_rows, with_earlier_cells, write_record
+from cllight.tables.record import read_record, recorded_rows, report_outdated, with_earlier_cells, write_record
 from cllight.tables.render import to_markdown
+from cllight.tables.spec import read_table
 
 HERE = Path(__file__).parent
 TABLES = sorted(path.stem for path in find_config("configs/tables").glob("*.yaml") if path.stem != "demo")
@@ -39,12 +41,25 @@ def page():
     return "\n".join([OPENING, *sections, *([f"## Not run\n\n{', '.join(missing)}.\n"] if missing else [])])
 
 
+def is_current(record, name, short):
+    rows = read_table(f"configs/tables/{name}.yaml", short).rows
+    return {key: row["signature"] for key, row in record["rows"].items()} == {
+        key: row.signature() for key, row in rows.items()
+    }
+
+
 def collect(logs, records):
-    for name in (name + ending for name in TABLES for ending in ("", "-short")):
-        source, target = logs / "tables" / name / "table.json", records / f"{name}.json"
+    for name, short in product(TABLES, (False, True)):
+        source = logs / "tables" / (name + "-short" * short) / "table.json"
         if not source.exists():
             continue
-        record = with_earlier_cells(read_record(source), recorded_rows(target))
+        target, found = records / f"{source.parent.name}.json", read_record(source)
+        if not is_current(found, name, short):
+            print(f"{source} is older than the table's settings, and is skipped; run the table again", file=sys.stderr)
+            continue
+        earlier = recorded_rows(target)
+        report_outdated(target, found, earlier)
+        record = with_earlier_cells(found, earlier)
         if target.exists() or any(row.runs for row in summaries(record)):
             write_record(target, record)
             if has_plot(record) and (figure := draw_table(record)):
