@@ -15,7 +15,8 @@ class DiskRows:
 
     def __init__(self) -> None:
         cache_folder().mkdir(parents=True, exist_ok=True)
-        self.file = tempfile.TemporaryFile(dir=cache_folder(), buffering=0)  # noqa: SIM115  the usual folder may be in memory
+        # The usual temporary folder may itself be in memory.
+        self.file = tempfile.TemporaryFile(dir=cache_folder(), buffering=0)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.places = np.empty(0, np.int64)  # where in the file each row is
 

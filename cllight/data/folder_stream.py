@@ -124,7 +124,6 @@ class FolderStream(TaskStream):
             train, validation = _set_aside(
                 train, torch.full_like(train.labels, self.validation, dtype=torch.float), len(train)
             )
-
         if not len(test):
             self.notes.append("no image is held out, so this task is scored on its training images")
         return train, validation, test if len(test) else train

@@ -168,8 +168,9 @@ class TaskStream(LightningDataModule):
         for splits in (("train", "validation"), ("test",)):
             used = Examples.union([getattr(task, split) for task in self.tasks[: self.stop] for split in splits])
             assert isinstance(used.inputs, Tensor)
-            found = cached_features(backbone, used.inputs, used.rows.sort().values)
-            features = found.new_zeros(len(used.inputs), found.shape[1]).index_copy_(0, used.rows.sort().values, found)
+            rows = used.rows.sort().values
+            found = cached_features(backbone, used.inputs, rows)
+            features = found.new_zeros(len(used.inputs), found.shape[1]).index_copy_(0, rows, found)
             self.tasks = [
                 replace(task, **{split: replace(getattr(task, split), inputs=features) for split in splits})
                 for task in self.tasks

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from cllight.attributes import setting
 from cllight.memory.base import TensorList
-from cllight.networks.classifier import Classifier, setting
+from cllight.networks.classifier import Classifier
 
 
 class TaskStatistics(TensorList):

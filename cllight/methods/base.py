@@ -7,11 +7,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from cllight.attributes import setting
 from cllight.data.examples import Batch
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.memory.base import TensorList
 from cllight.methods.sequence import TaskSequence
-from cllight.networks.classifier import setting
 from cllight.networks.tape import Tape
 from cllight.training.gradient import Gradient
 from cllight.training.graphs import Recorded, StepGraphs

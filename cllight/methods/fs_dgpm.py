@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
+from cllight.attributes import setting
 from cllight.data.examples import Batch
 from cllight.errors import require_non_negative
 from cllight.memory.base import TensorList
 from cllight.memory.features import leading_basis
 from cllight.methods.projected import Sampled
 from cllight.methods.replay import Rehearsing
-from cllight.networks.classifier import setting
 from cllight.training.gradient import Gradient
 
 LIMIT = 2.0  # on each entry of an ascent, and on the length of each gradient

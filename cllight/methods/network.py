@@ -11,6 +11,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torchmetrics.functional.classification import multiclass_accuracy
 
+from cllight.attributes import setting
 from cllight.data.examples import Batch, Examples
 from cllight.data.stream import TaskStream
 from cllight.memory.base import Memory
@@ -20,7 +21,7 @@ from cllight.networks import winograd
 from cllight.networks.backbone import Backbone
 from cllight.networks.batch_norm import fast_batch_norm
 from cllight.networks.calls import Handler, handling
-from cllight.networks.classifier import Classifier, Statistics, setting
+from cllight.networks.classifier import Classifier, Statistics
 from cllight.networks.layers import Layer, find_layers, outside_layers, trainable
 from cllight.networks.second_order import twice_differentiable
 from cllight.networks.sharded import run_sharded

@@ -60,7 +60,6 @@ class OGD(Projected):
         return len(self.memory) > 0
 
     def project(self, gradient: Gradient) -> None:
-        gradient.tensors()
         matrices = self.memory.project(self.shared_layers, [gradient.matrix(layer) for layer in self.shared_layers])
         for layer, matrix in self.each_layer(matrices):
             gradient.assign(layer.split(matrix), layer.parameters)

@@ -6,6 +6,7 @@ import torch
 from lightning.pytorch import Callback
 from torch import Tensor, nn
 
+from cllight.attributes import setting
 from cllight.callbacks.bases import FeatureBases, GradientBases, TrustRegions
 from cllight.callbacks.fisher import LossSensitiveScales
 from cllight.data.examples import Batch
@@ -14,7 +15,6 @@ from cllight.errors import require, require_non_negative, require_positive
 from cllight.memory.features import LayerMemory
 from cllight.methods.projected import Sampled
 from cllight.networks.calls import Handler
-from cllight.networks.classifier import setting
 from cllight.runs.plots import Curves
 from cllight.spaces.feature_spaces import ScaledBasis, Space
 from cllight.spaces.projector import scaled_projector

@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cllight.attributes import setting
 from cllight.errors import require, require_non_negative, require_positive
-from cllight.networks.classifier import setting
 from cllight.networks.timm_body import create_timm_model
 
 PREPROCESSING_VERSION = 1  # raise it when ``Pretrained.forward`` changes, so that cached features are not reused
@@ -78,12 +78,8 @@ class Backbone(nn.Module):
         super().__init__()
         require_non_negative(unfrozen_blocks=unfrozen_blocks)
         require_positive(image_size=image_size)
-        self.name, self.unfrozen_blocks, self.image_size, self.options = (
-            name,
-            unfrozen_blocks,
-            image_size,
-            options or {},
-        )
+        self.name, self.options = name, options or {}
+        self.unfrozen_blocks, self.image_size = unfrozen_blocks, image_size
         self.frozen = unfrozen_blocks == 0
         self.static_step = self.frozen
         self.download = True  # off where saved weights will be loaded

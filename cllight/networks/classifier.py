@@ -1,6 +1,6 @@
 """Raw images in, one logit for each class out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from cllight.attributes import setting
 from cllight.errors import CllightError
 
 Statistics = Literal["stored", "batch"]
@@ -64,19 +65,6 @@ class Classifier(nn.Module):
             setting(self.norms, training=statistics == "batch", track_running_stats=False),
         ):
             yield
-
-
-@contextmanager
-def setting(objects: Iterable[Any], **values: Any) -> Iterator[None]:
-    """Give plain attributes other values for a while, bypassing the slow ``nn.Module.__setattr__``."""
-    before = [(vars(each), {name: getattr(each, name) for name in values}) for each in objects]
-    for attributes, _ in before:
-        attributes.update(values)
-    try:
-        yield
-    finally:
-        for attributes, old in before:
-            attributes.update(old)
 
 
 def _keep_statistics(norm: _BatchNorm) -> None:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.func import functional_call, jvp, vjp
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from cllight.attributes import setting
 from cllight.errors import require
 from cllight.networks.calls import Call, handling
-from cllight.networks.classifier import setting
 from cllight.networks.layers import Layer, find_layers, record_calls, trainable
 from cllight.ntk.jacobian import Block, jacobian_blocks
 

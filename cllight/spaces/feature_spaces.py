@@ -32,9 +32,6 @@ class Space:
 class GPM(Space):
     """Every column of M, in full."""
 
-    def __init__(self) -> None:
-        pass
-
     def __call__(self, memory: LayerMemory, tasks_done: int) -> ScaledBasis:
         return ScaledBasis(memory.features.basis, None)
 
