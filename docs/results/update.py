@@ -35,7 +35,10 @@ def page():
         missing += [f"`{name}`"] * (not records)
         for path in records:
             record = read_record(path)
-            command = f"`{name}`" + (", with `--short`" if path.stem != name else "")
+            command = f"`{name}`"
+            if path.stem != name:
+                record["title"] += " (reduced)"
+                command += ", with `--short`"
             picture = f"\n![{name}](results/{path.stem}.png)\n" if has_plot(record) else ""
             sections.append(f"{to_markdown(record, level=2).rstrip()} Table {command}.\n{picture}")
     return "\n".join([OPENING, *sections, *([f"## Not run\n\n{', '.join(missing)}.\n"] if missing else [])])
