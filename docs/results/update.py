@@ -37,7 +37,7 @@ def page():
             record = read_record(path)
             command = f"`{name}`"
             if path.stem != name:
-                record["title"] += " (reduced)"
+                record["title"] += ", reduced"
                 command += ", with `--short`"
             picture = f"\n![{name}](results/{path.stem}.png)\n" if has_plot(record) else ""
             sections.append(f"{to_markdown(record, level=2).rstrip()} Table {command}.\n{picture}")
