@@ -31,16 +31,22 @@ class TaskStatistics(TensorList):
     def measure(
         self, network: Classifier, task: int, forward: Callable[[Tensor], Tensor], batches: Iterable[Tensor]
     ) -> None:
-        """Measure with dropout off, as at test time. The running statistics saw it on."""
         columns = [
             torch.stack([norm.get_buffer("running_mean"), norm.get_buffer("running_var")]) for norm in network.norms
         ]
-        self[task], seen = torch.cat(columns, dim=1), 0
-        with self.applied(network, task), network.mode("batch"):
-            for x in batches:
-                seen += len(x)
-                with setting(network.norms, track_running_stats=True, momentum=len(x) / seen):
-                    forward(x)
+        self[task] = torch.cat(columns, dim=1)
+        with self.applied(network, task):
+            measure_statistics(network, forward, batches)
+
+
+def measure_statistics(network: Classifier, forward: Callable[[Tensor], Tensor], batches: Iterable[Tensor]) -> None:
+    """Overwrite the statistics in use, with dropout off as at test time."""
+    seen = 0
+    with network.mode("batch"):
+        for x in batches:
+            seen += len(x)
+            with setting(network.norms, track_running_stats=True, momentum=len(x) / seen):
+                forward(x)
 
 
 def _install(network: Classifier, pairs: Iterable[tuple[Tensor | None, Tensor | None]]) -> None:

@@ -35,13 +35,21 @@ class Probed(Method):
     def stored_examples(self) -> int:
         return len(self.probes)
 
+    def build(self) -> None:
+        # A shared head has one set of statistics. Probes run on it, beside a batch run on its own, would teach the
+        # network to answer with old classes whenever it is tested. So there they join the batch.
+        self.mixes_tasks = bool(self.net.norms) and not self.has_task_heads and not self.batch_statistics
+
     def prepare_task(self) -> None:
         # Probes are run as they were when their logits were stored, which with batch norm differs for each task.
-        apart = self.net.norms and (self.has_task_heads or self.batch_statistics)
+        apart = self.net.norms and not self.mixes_tasks
         sizes = self.probes.task.unique(return_counts=True)[1].tolist() if apart else [len(self.probes)]
         self.probe_groups = self.probes.x.split(sizes) if len(self.probes) else ()
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
+        if self.mixes_tasks and len(self.probes):
+            new, old = self.logits(batch.join(self.probes.everything())).split([len(batch.y), len(self.probes)])
+            return {"task": self.task_loss(new, batch.y)} | self.probe_loss(old)
         terms, outputs = super().loss(batch), []
         for task, x in enumerate(self.probe_groups):
             with self.inference(task):

@@ -17,6 +17,8 @@ from cllight.data.examples import Examples
 from cllight.data.stream import Task, TaskStream
 from cllight.errors import DivergedError, require
 from cllight.memory.base import TensorList
+from cllight.memory.replay import ExampleMemory
+from cllight.memory.statistics import measure_statistics
 from cllight.methods.network import TaskNetwork
 from cllight.networks.classifier import Statistics
 from cllight.runs import machine
@@ -266,14 +268,27 @@ class TaskSequence(TaskNetwork):
             yield
 
     def _measure_statistics(self) -> None:
-        if not self.net.norms or not self.has_task_heads or self.mixes_tasks:
-            return
+        if self.net.norms and self.has_task_heads and not self.mixes_tasks:
+            self._measure_task_statistics()
+        elif self.net.noisy_statistics:
+            self._measure_shared_statistics()
+
+    def _measure_task_statistics(self) -> None:
         sample = self.task.train.sample(STATISTICS_EXAMPLES)
         batches = (batch.x for batch in sample.batches(STATISTICS_BATCH))
         self.statistics.measure(self.net, self.cursor.task, self, batches)
         for task in range(self.cursor.task):
             if (images := self.remembered_images(task)) is not None:
                 self.statistics.measure(self.net, task, self, [images[:STATISTICS_EXAMPLES]])
+
+    def _measure_shared_statistics(self) -> None:
+        """On half new and half remembered examples, where training mixed the two."""
+        x = self.training_examples().sample(STATISTICS_EXAMPLES)[:].x
+        for memory in self.modules() if self.mixes_tasks else ():
+            if isinstance(memory, ExampleMemory) and len(memory):
+                old = memory[torch.randperm(len(x), device=self.device) % len(memory)].x
+                x = torch.stack([x, old], dim=1).flatten(0, 1)
+        measure_statistics(self.net, self, x.tensor_split(-(-len(x) // STATISTICS_BATCH)))
 
     def _scores(self) -> dict[str, list[float | None]]:
         seen = list(enumerate(self.stream.tasks[: self.cursor.task + 1]))

@@ -43,6 +43,7 @@ class Spectral(Probed):
         self.mu, self.k, self.energy, self.kernel, self.modes = mu, k, energy, kernel, Modes()
 
     def build(self) -> None:
+        super().build()
         for task in filter(lambda task: len(task.train), self.stream.tasks):
             probes = min(self.probe_count, len(task.train))
             outputs = len(task.outputs if self.has_task_heads else self.stream.classes)

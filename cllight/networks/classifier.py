@@ -40,10 +40,18 @@ class Classifier(nn.Module):
                 features = self.features(example.cpu()).shape[1]
         except (RuntimeError, AssertionError, ValueError) as error:
             raise CllightError(f"the network cannot take inputs of shape {shape}: {error}") from error
+        # Dropout inflates the variances that a later norm sees, which can cost a test tens of points.
+        self.noisy_statistics = bool(self.norms) and self._draws_in_training(example.cpu())
         self.head: nn.Linear = getattr(body, "make_head", nn.Linear)(features, outputs)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+
+    def _draws_in_training(self, example: Tensor) -> bool:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]), self.mode(dropout=True):
+            before = torch.get_rng_state()
+            self.features(example)
+            return not torch.equal(before, torch.get_rng_state())
 
     def normalised(self, inputs: Tensor) -> Tensor:
         """The body's inputs. Only uint8 images change; floating-point inputs are taken as they are."""

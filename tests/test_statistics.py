@@ -1,0 +1,43 @@
+"""Batch norm where one set of statistics serves every task."""
+
+import pytest
+import torch
+from support import fit, results
+from torch import nn
+
+from cllight.fitting.fit import Fit
+
+
+class Normalised(nn.Sequential):
+    def __init__(self, dropout: float = 0.0):
+        first = nn.Flatten(), nn.LazyLinear(64), nn.BatchNorm1d(64), nn.ReLU(), nn.Dropout(dropout)
+        super().__init__(*first, nn.Linear(64, 64), nn.BatchNorm1d(64), nn.ReLU())
+
+
+@pytest.mark.parametrize(("method", "scenario"), [("finetune", "class"), ("joint", "class"), ("joint", "task")])
+def test_stored_statistics_are_those_without_dropout(data, method, scenario):
+    trained = fit(
+        data, "run", method, "--model.network.dropout", 0.7, network="test_statistics.Normalised", scenario=scenario
+    )
+    tasks = trained.stream.tasks[0 if method == "joint" else -1 :]
+    _, first, norm, _, _, second, last, _ = trained.net.body.double()
+    x = torch.cat([task.train[:].x for task in tasks]).double().flatten(1) / 255
+    with torch.no_grad():
+        hidden = first(x)
+        hidden = (hidden - hidden.mean(0)) / (hidden.var(0, correction=0) + norm.eps).sqrt()
+        hidden = second((hidden * norm.weight + norm.bias).relu())
+    torch.testing.assert_close(last.running_mean, hidden.mean(0), rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(last.running_var, hidden.var(0), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("dropout", [0, 0.5])
+@pytest.mark.parametrize("method", ["lwf_probes", "spectral", "er"])
+def test_old_and_new_classes_are_both_known_at_test_time(method, dropout):
+    Fit(
+        [
+            *("-c", "configs/benchmarks/split_digits.yaml", "-c", f"configs/methods/{method}.yaml"),
+            *("--model.network=test_statistics.Normalised", f"--model.network.dropout={dropout}"),
+            *("--data.first_tasks=2", "--trainer.default_root_dir=run", "--trainer.logger=false"),
+        ]
+    ).run()
+    assert min(results("run")["matrix"][-1]) > 85, results("run")["matrix"]
