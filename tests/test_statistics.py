@@ -30,6 +30,20 @@ def test_stored_statistics_are_those_without_dropout(data, method, scenario):
     torch.testing.assert_close(last.running_var, hidden.var(0), rtol=1e-4, atol=1e-5)
 
 
+def test_stored_statistics_draw_on_the_whole_memory(data):
+    trained = fit(data, "run", "er", "--model.network.dropout", 0.5, network="test_statistics.Normalised")
+    new, norm = trained.task.train[:], trained.net.body[2]
+    dark = new._replace(original=torch.zeros_like(new.x))
+    bright = new._replace(original=torch.full_like(new.x, 255))
+    trained.reservoir.keep(torch.arange(0))
+    for batch in [dark] + [bright] * 999:
+        trained.reservoir.add(batch)
+    with torch.no_grad():
+        trained._measure_statistics()
+        expected = trained.net.body[:2](torch.cat([new.x, bright.original]) / 255).mean(0)
+    torch.testing.assert_close(norm.running_mean, expected, rtol=0, atol=0.05)
+
+
 @pytest.mark.parametrize("dropout", [0, 0.5])
 @pytest.mark.parametrize("method", ["lwf_probes", "spectral", "er"])
 def test_old_and_new_classes_are_both_known_at_test_time(method, dropout):

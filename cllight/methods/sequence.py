@@ -286,8 +286,8 @@ class TaskSequence(TaskNetwork):
         x = self.training_examples().sample(STATISTICS_EXAMPLES)[:].x
         for memory in self.modules() if self.mixes_tasks else ():
             if isinstance(memory, ExampleMemory) and len(memory):
-                old = memory[torch.randperm(len(x), device=self.device) % len(memory)].x
-                x = torch.stack([x, old], dim=1).flatten(0, 1)
+                slots = memory.draw(len(x)).repeat(-(-len(x) // len(memory)))[: len(x)]
+                x = torch.stack([x, memory[slots].x], dim=1).flatten(0, 1)
         measure_statistics(self.net, self, x.tensor_split(-(-len(x) // STATISTICS_BATCH)))
 
     def _scores(self) -> dict[str, list[float | None]]:
