@@ -40,7 +40,7 @@ def test_stored_statistics_draw_on_the_whole_memory(data):
         trained.reservoir.add(batch)
     with torch.no_grad():
         trained._measure_statistics()
-        expected = trained.net.body[:2](torch.cat([new.x, bright.original]) / 255).mean(0)
+        expected = trained.net.body[1](torch.cat([new.x, bright.original]).flatten(1) / 255).mean(0)
     torch.testing.assert_close(norm.running_mean, expected, rtol=0, atol=0.05)
 
 
