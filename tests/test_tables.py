@@ -103,6 +103,24 @@ def test_values_are_chosen_on_validation_data():
 
 
 @pytest.mark.parametrize(
+    ("options", "folder", "size", "searched"),
+    [
+        (["--model.memory_size", "7"], "grid-changed", 7, False),
+        (["--model.init_args.memory_size=7"], "grid-changed", 7, False),
+        (["--short"], "grid-short", 9, False),
+        (["-c", "small.yaml"], "grid-changed", 100, True),
+    ],
+)
+def test_a_table_reports_the_value_that_ran(options, folder, size, searched):
+    Path("small.yaml").write_text("model: {init_args: {memory_size: 7}}")
+    rows = {"er": {"choose": {"model.memory_size": [100], "model.lr": [0.003]}}}
+    table(rows, "--seeds", "1", *options, short={"model.memory_size": 9})
+    row = written(folder)[0]["er"]
+    assert row["cells"]["0"]["stored_examples"] == size
+    assert row["chosen"] == {"model.lr": 0.003} | ({"model.memory_size": size} if searched else {})
+
+
+@pytest.mark.parametrize(
     ("tried", "chosen", "remark"),
     [
         ([3, 1, 2], 3, "mu 3 (highest tried)"),

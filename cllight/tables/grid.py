@@ -75,7 +75,7 @@ class Grid:
         return [row for row in rows if row.name not in stuck]
 
     def _job(self, row: Row, values: Settings, seed: int, tuning: bool = False) -> Job:
-        return Job([*row.arguments(values), *self.options, f"--seed_everything={seed}"], tuning)
+        return Job([*row.arguments(values, self.options), f"--seed_everything={seed}"], tuning)
 
     def _noted(self, name: str, cell: Cell | WorkerDied, score: str) -> Cell:
         if isinstance(cell, WorkerDied):

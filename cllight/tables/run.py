@@ -47,11 +47,11 @@ def run_table(
     options: Sequence[str],
 ) -> None:
     require_positive(seeds=seeds, jobs=jobs)
-    table = read_table(name, short)
+    protocol = _protocol_changes(options)
+    table = read_table(name, short, given=[setting.partition(" ")[0] for setting in protocol])
     unknown = [row for row in only or () if row not in table.rows]
     require(not unknown, f"{name} has no row {', '.join(unknown)}; its rows are {', '.join(table.rows)}")
     rows, seeds = [table.rows[row] for row in dict.fromkeys(only or table.rows)], seeds or table.seeds
-    protocol = _protocol_changes(options)
     folder = logs / "tables" / (table.name + "-short" * short + "-changed" * bool(protocol))
 
     cells = max(len(rows) * seeds, sum(len(row.candidates()) for row in rows))

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,17 +29,18 @@ class Row:
     series: str = ""  # with x, makes the row a point on a line of the table's figure
     x: float | None = None
 
-    def arguments(self, *more: Settings) -> list[str]:
-        arguments = ["-c", self.benchmark, "-c", self.method]
-        for name, value in (item for settings in (self.set, *more) for item in settings.items()):
-            text = "null" if value is None else yaml.safe_dump(value, default_flow_style=True, width=10**6)
-            arguments.append(
-                f"--{name}={value if isinstance(value, str) else text.removesuffix('...' + chr(10)).strip()}"
-            )
-        return arguments
+    def arguments(self, chosen: Settings, options: Sequence[str] = ()) -> list[str]:
+        """``chosen`` goes last, so that no file among ``options`` can change a value that the table reports."""
+        return ["-c", self.benchmark, "-c", self.method, *_as_options(self.set), *options, *_as_options(chosen)]
 
     def candidates(self) -> list[Settings]:
         return [dict(zip(self.choose, values, strict=True)) for values in itertools.product(*self.choose.values())]
+
+    def given(self, names: Iterable[str]) -> "Row":
+        """The row without its search over the options in ``names``, whose values are already settled."""
+        settled = {name.replace(".init_args", "") for name in names}
+        searched = {name: each for name, each in self.choose.items() if name.replace(".init_args", "") not in settled}
+        return replace(self, choose=searched)
 
     def signature(self, protocol: Sequence[str] = ()) -> str:
         """Changes whenever the row's cells might. ``protocol`` holds the options given on the command line."""
@@ -61,6 +62,12 @@ class Table:
     correlate: list[str] = field(default_factory=list)  # two of those headings
     x_label: str = ""
     rows: dict[str, Any] = field(default_factory=dict)
+
+
+def _as_options(settings: Settings) -> Iterator[str]:
+    for name, value in settings.items():
+        text = "null" if value is None else yaml.safe_dump(value, default_flow_style=True, width=10**6)
+        yield f"--{name}={value if isinstance(value, str) else text.removesuffix('...' + chr(10)).strip()}"
 
 
 def _content(path: Path) -> Any:
@@ -92,8 +99,8 @@ def _config(kind: str, name: str, beside: Path, where: str) -> str:
     return path
 
 
-def read_table(name: str, short: bool = False) -> Table:
-    """The table with each row complete in itself."""
+def read_table(name: str, short: bool = False, given: Sequence[str] = ()) -> Table:
+    """The table with each row complete in itself. Options in ``given`` or the short protocol are not searched over."""
     path = find_config(name)
     try:
         table = _made(Table, path.stem, yaml.safe_load(path.read_bytes()), name)
@@ -103,7 +110,7 @@ def read_table(name: str, short: bool = False) -> Table:
     require(table.short or not short, f"{name} has no short protocol")
     paired = len(table.correlate) in (0, 2) and all(heading in table.columns for heading in table.correlate)
     require(paired, f"{name}: correlate must name two of its columns")
-    rows = {}
+    rows, reduced = {}, table.short if short else {}
     for key, entries in table.rows.items():
         where = f"row {key} of {name}"
         row = _made(Row, str(key), {} if entries is None else entries, where)
@@ -113,10 +120,10 @@ def read_table(name: str, short: bool = False) -> Table:
             all(isinstance(each, int | float) for each in row.published.values()), f"{where}: published holds numbers"
         )
         rows[row.name] = replace(
-            row,
+            row.given([*given, *reduced]),
             label=row.label or row.name,
             method=_config("method", row.method or row.name, path.parent, where),
             benchmark=_config("benchmark", row.benchmark or table.benchmark, path.parent, where),
-            set=table.set | row.set | (table.short if short else {}),
+            set=table.set | row.set | reduced,
         )
-    return replace(table, title=table.title or table.name, rows=rows, short=table.short if short else {})
+    return replace(table, title=table.title or table.name, rows=rows, short=reduced)
