@@ -4,6 +4,7 @@ Every rank holds the same global batch and runs the network on its own slice. Th
 compute the same loss, and the mean of their gradients is exactly the gradient one rank would get.
 """
 
+import atexit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,6 +26,20 @@ def world_size() -> int:
 
 def is_first_rank() -> bool:
     return world_size() == 1 or dist.get_rank() == 0
+
+
+def disconnect_at_exit() -> None:
+    """Call before ranks connect. A program that has connected its own is left to part them itself.
+
+    Lightning does this for NCCL only. A gloo thread that frees a tensor while Python shuts down aborts the process.
+    """
+    if world_size() == 1:
+        atexit.register(_disconnect)
+
+
+def _disconnect() -> None:
+    if world_size() > 1:
+        dist.destroy_process_group()
 
 
 def on_first_rank(work: Callable[[], Result]) -> Result:

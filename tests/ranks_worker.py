@@ -1,5 +1,6 @@
 """Run each case of ``test_ranks`` in this process, as one of two ranks that torchrun started."""
 
+import atexit
 import json
 import os
 import sys
@@ -46,7 +47,13 @@ def refusals(data, rank):
             yield name, str(error)
 
 
+def record_threads(rank):
+    names = [path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")]
+    Path(f"two/threads-{rank}.json").write_text(json.dumps(names))
+
+
 def main(data, cases, rank):
+    atexit.register(record_threads, rank)  # the first registered runs last
     torch.set_num_threads(1)
     for name, (method, scenario, *extra) in cases.items():
         trained = fit(data, f"two/{name}", method, *extra, *TWO, scenario=scenario)

@@ -84,3 +84,11 @@ def test_two_ranks_teach_a_learner_what_one_does(two, name):
 )
 def test_ranks_that_disagree_stop(two, name, cause):
     assert all(cause in json.loads((two / f"refusals-{rank}.json").read_text())[name] for rank in (0, 1))
+
+
+@pytest.mark.xdist_group("ranks")
+@pytest.mark.skipif(sys.platform != "linux", reason="threads are listed from /proc")
+@pytest.mark.parametrize("rank", [0, 1])
+def test_no_gloo_thread_is_left_to_abort_a_rank_as_it_exits(two, rank):
+    names = json.loads((two / f"threads-{rank}.json").read_text())
+    assert names and not [name for name in names if "gloo" in name]

@@ -21,7 +21,7 @@ from cllight.callbacks.progress import TaskProgress
 from cllight.callbacks.ranks import RanksAgree
 from cllight.callbacks.reports import Reports
 from cllight.data.stream import TaskStream
-from cllight.distributed import world_size
+from cllight.distributed import disconnect_at_exit, world_size
 from cllight.errors import CllightError, require
 from cllight.files import find_config
 from cllight.fitting import process
@@ -112,6 +112,7 @@ class Fit(LightningCLI):
             ]
         if settings["devices"] != 1 or settings["num_nodes"] > 1:
             callbacks.insert(0, RanksAgree(self.identity.settings, self.folder.checkpoint))
+            disconnect_at_exit()
         logger = settings["logger"]
         if logger is None or logger is True:
             logger = RunLogger(self.folder.path)
