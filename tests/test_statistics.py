@@ -5,6 +5,7 @@ import torch
 from support import fit, results
 from torch import nn
 
+from cllight.callbacks.base import TaskCallback
 from cllight.fitting.fit import Fit
 
 
@@ -28,6 +29,32 @@ def test_stored_statistics_are_those_without_dropout(data, method, scenario):
         hidden = second((hidden * norm.weight + norm.bias).relu())
     torch.testing.assert_close(last.running_mean, hidden.mean(0), rtol=1e-4, atol=1e-5)
     torch.testing.assert_close(last.running_var, hidden.var(0), rtol=1e-4, atol=1e-5)
+
+
+class ValidationLosses(TaskCallback):
+    def __init__(self):
+        self.losses = []
+
+    def on_epoch_recorded(self, method, metrics):
+        self.losses.append(metrics["validation/loss"])
+
+
+@pytest.mark.parametrize("scenario", ["class", "task"])
+@pytest.mark.parametrize("method", ["finetune", "joint", "sgp"])
+def test_the_best_epoch_is_chosen_on_the_statistics_that_the_network_keeps(data, method, scenario):
+    options = "--model.network.dropout=0.7", "--model.schedule=plateau", "--model.epochs=4", "--data.first_tasks=1"
+    recorder = "--trainer.callbacks=test_statistics.ValidationLosses"
+    trained = fit(data, "run", method, *options, recorder, network="test_statistics.Normalised", scenario=scenario)
+    losses = next(each.losses for each in trained.trainer.callbacks if isinstance(each, ValidationLosses))
+    assert min(losses) == pytest.approx(trained.evaluate(0, trained.stream.tasks[0].validation)[0], rel=1e-4)
+
+
+def test_validation_leaves_the_network_as_it_was(data):
+    trained = fit(data, "run", "finetune", "--model.network.dropout", 0.5, network="test_statistics.Normalised")
+    trained.net.body[2].running_var *= 3
+    before = {name: value.clone() for name, value in trained.net.state_dict().items()}
+    trained._validate_as_tested()
+    torch.testing.assert_close(trained.net.state_dict(), before, rtol=0, atol=0)
 
 
 def test_stored_statistics_draw_on_the_whole_memory(data):

@@ -1,7 +1,7 @@
 """Batch-norm statistics for each task."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -14,19 +14,12 @@ from cllight.networks.classifier import Classifier
 class TaskStatistics(TensorList):
     """Entry t holds task t's means and variances, for all the network's norms end to end."""
 
-    @contextmanager
-    def applied(self, network: Classifier, task: int) -> Iterator[None]:
+    def applied(self, network: Classifier, task: int) -> AbstractContextManager[None]:
         """Use the task's statistics. A task that has none yet uses the network's running ones."""
         if task >= len(self):
-            yield
-            return
-        running = [(norm.running_mean, norm.running_var) for norm in network.norms]
+            return nullcontext()
         stored = self[task].split([norm.num_features for norm in network.norms], dim=1)
-        _install(network, [(each[0], each[1]) for each in stored])
-        try:
-            yield
-        finally:
-            _install(network, running)
+        return _substituted(network, [{"running_mean": each[0], "running_var": each[1]} for each in stored])
 
     def measure(
         self, network: Classifier, task: int, forward: Callable[[Tensor], Tensor], batches: Iterable[Tensor]
@@ -49,6 +42,19 @@ def measure_statistics(network: Classifier, forward: Callable[[Tensor], Tensor],
                 forward(x)
 
 
-def _install(network: Classifier, pairs: Iterable[tuple[Tensor | None, Tensor | None]]) -> None:
-    for norm, (mean, variance) in zip(network.norms, pairs, strict=True):
-        norm._buffers.update(running_mean=mean, running_var=variance)
+def scratch_statistics(network: Classifier) -> AbstractContextManager[None]:
+    """Use copies of the running statistics, which may be overwritten."""
+    copies = [{name: value.clone() for name, value in norm.named_buffers(recurse=False)} for norm in network.norms]
+    return _substituted(network, copies)
+
+
+@contextmanager
+def _substituted(network: Classifier, buffers: Iterable[dict[str, Tensor]]) -> Iterator[None]:
+    originals = [dict(norm._buffers) for norm in network.norms]
+    for norm, substitutes in zip(network.norms, buffers, strict=True):
+        norm._buffers.update(substitutes)
+    try:
+        yield
+    finally:
+        for norm, original in zip(network.norms, originals, strict=True):
+            norm._buffers.update(original)

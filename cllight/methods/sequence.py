@@ -18,7 +18,7 @@ from cllight.data.stream import Task, TaskStream
 from cllight.errors import DivergedError, require
 from cllight.memory.base import TensorList
 from cllight.memory.replay import ExampleMemory
-from cllight.memory.statistics import measure_statistics
+from cllight.memory.statistics import measure_statistics, scratch_statistics
 from cllight.methods.network import TaskNetwork
 from cllight.networks.classifier import Statistics
 from cllight.runs import machine
@@ -184,7 +184,7 @@ class TaskSequence(TaskNetwork):
         if metrics is None:
             return
         if len(self.task.validation):
-            loss, accuracy = self.validate()
+            loss, accuracy = self._validate_as_tested()
             metrics |= {"validation/loss": loss, "validation/accuracy": accuracy}
         self._require_finite(metrics)
         metrics["lr"] = self.rate
@@ -212,6 +212,15 @@ class TaskSequence(TaskNetwork):
 
     def validate(self) -> tuple[float, float]:
         return self.evaluate(self.cursor.task, self.task.validation)
+
+    @torch.no_grad()
+    def _validate_as_tested(self) -> tuple[float, float]:
+        """Running statistics that dropout has inflated would misjudge which epoch is best."""
+        if self.batch_statistics or not self.net.noisy_statistics:
+            return self.validate()
+        with scratch_statistics(self.net):
+            self._measure_shared_statistics()
+            return self.validate()
 
     # The boundaries
 
