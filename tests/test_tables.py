@@ -70,6 +70,12 @@ def test_figures_text_and_reruns():
     assert written()[1][1]["notes"] == "not run"
 
 
+def test_rows_with_the_same_accuracy_tie():
+    table({"finetune": {}, "again": {"method": "finetune"}})
+    markdown = written()[2]
+    assert "finetune ties with again." in markdown and "leads" not in markdown
+
+
 def test_a_changed_protocol_is_kept_apart_from_published_figures():
     rows = {"finetune": {"published": {"acc": 19.7}}}
     table(rows, "--short", short={"data.first_tasks": 1})

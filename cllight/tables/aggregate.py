@@ -81,7 +81,10 @@ def top_two(rows: list[Summary]) -> str:
     if len(ranked) < 2:
         return ""
     first, second = (row.values("acc") for row in ranked[:2])
-    lead = f"{ranked[0].entry['label']} leads {ranked[1].entry['label']} by {fmean(first) - fmean(second):.2f} points"
+    (leader, follower), gap = (row.entry["label"] for row in ranked[:2]), fmean(first) - fmean(second)
+    if round(gap, 2) == 0:
+        return f"{leader} ties with {follower}."
+    lead = f"{leader} leads {follower} by {gap:.2f} points"
     if min(len(first), len(second)) < 2 or stdev(first) + stdev(second) == 0:
         return f"{lead}; a significance test needs two or more seeds that differ."
     from scipy.stats import ttest_ind_from_stats  # ttest_ind warns of a closed-form row, whose seeds all agree
