@@ -113,7 +113,7 @@ def test_the_makefile_reaches_every_table():
     dry_run = ["make", "--dry-run", "--old-file=.venv/.installed", "-C", ROOT]
     printed = subprocess.check_output([*dry_run, *targets], text=True)
     printed += subprocess.check_output(
-        [*dry_run, "ON=cifar10", *(name for name in targets if "ntk" in name)], text=True
+        [*dry_run, "ON=cifar10", "best-replay", *(name for name in targets if "ntk" in name)], text=True
     )
     assert sorted(set(re.findall(r"configs/tables/(\w+)\.yaml", printed))) == TABLES
 
