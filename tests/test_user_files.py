@@ -40,6 +40,18 @@ def deep(image, path):
     Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257).save(path)
 
 
+def indexed(image):
+    """With a palette of exactly its colours, which Pillow's own quantiser may merge."""
+    colours, indices = np.unique(np.asarray(image).reshape(-1, 3), axis=0, return_inverse=True)
+    result = Image.frombytes("P", image.size, indices.astype(np.uint8).tobytes())
+    result.putpalette(colours.tobytes())
+    return result
+
+
+def animated(image, path):
+    indexed(image).save(path, save_all=True, append_images=[image.rotate(90)])
+
+
 def cut_out(image, path):
     """Black under the transparent half."""
     pixels = np.array(image.convert("RGBA"))
@@ -57,9 +69,9 @@ def half_white(image):
     [
         *((name, Image.Image.save, None, 0) for name in ("a.BMP", "a.tiff", "a.Png")),
         ("a.webp", lambda image, path: image.save(path, lossless=True), None, 0),
-        ("a.gif", lambda image, path: image.save(path, save_all=True, append_images=[image.rotate(90)]), None, 0),
+        ("a.gif", animated, None, 0),
         ("png in disguise.jpg", lambda image, path: image.save(path, "PNG"), None, 0),
-        ("palette.png", lambda image, path: image.quantize().save(path), None, 0),
+        ("palette.png", lambda image, path: indexed(image).save(path), None, 0),
         ("cmyk.tif", lambda image, path: image.convert("CMYK").save(path), None, 0),
         ("cmyk.jpg", lambda image, path: image.convert("CMYK").save(path, quality=98), None, 2),
         *((name, turned, None, 0) for name in ("turned.png", "turned.tif")),
