@@ -81,7 +81,8 @@ def top_two(rows: list[Summary]) -> str:
     if len(ranked) < 2:
         return ""
     first, second = (row.values("acc") for row in ranked[:2])
-    (leader, follower), gap = (row.entry["label"] for row in ranked[:2]), fmean(first) - fmean(second)
+    leader, follower = (row.entry["label"] for row in ranked[:2])
+    gap = fmean(first) - fmean(second)
     if round(gap, 2) == 0:
         return f"{leader} ties with {follower}."
     lead = f"{leader} leads {follower} by {gap:.2f} points"
