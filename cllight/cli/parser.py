@@ -7,6 +7,8 @@ from typing import NoReturn
 
 from cllight.errors import CllightError
 
+COLUMN_ROLES = ("path", "label", "split")
+
 
 class OneLineParser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str) -> None:
@@ -22,6 +24,15 @@ def add_learner_arguments(parser: OneLineParser) -> None:
         "folder", type=Path, metavar="FOLDER", help="a folder for each class, or a CSV file of path,label"
     )
     parser.add_argument("--skip-problems", action="store_true", help="leave out damaged and contradictory images")
+    for role in COLUMN_ROLES:
+        parser.add_argument(
+            f"--{role}-column", metavar="COLUMN", help=f"a CSV file's column of {role}s: its heading, or number from 1"
+        )
+
+
+def chosen_columns(chosen: argparse.Namespace) -> dict[str, str | None]:
+    """The fields of ``Columns``, which cannot be imported without torch."""
+    return {role: getattr(chosen, f"{role}_column") for role in COLUMN_ROLES}
 
 
 def print_scores(headings: Sequence[str], rows: Sequence[tuple[str, float | None, float | None]]) -> None:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from cllight.data.disk_rows import DiskRows
 from cllight.data.feature_cache import CHUNK, FeatureCache, image_key
 from cllight.data.images import in_parallel, read_square
-from cllight.data.listing import Entry, list_images, printable
+from cllight.data.listing import Columns, Entry, list_images, printable
 from cllight.distributed import world_size
 from cllight.errors import CllightError, require
 
@@ -75,9 +75,12 @@ def take_in(
     device: torch.device,
     learnt: Mapping[int, str],
     skip_problems: bool,
+    *,
+    columns: Columns | None = None,
+    run: Path | None = None,
 ) -> Intake:
     """With a ``cache`` the inputs are its backbone's features. ``learnt`` holds the label of each image seen before."""
-    found = list_images(source)
+    found = list_images(source, columns, run)
     found.drop_untrained_classes()
     screen, inputs = _Screen(learnt, found.problems), DiskRows()
     places: dict[int, int] = {}

@@ -29,6 +29,15 @@ class Entry(NamedTuple):
     split: str
 
 
+@dataclass(frozen=True)
+class Columns:
+    """Which columns of a CSV file to read, each by its heading or its number from 1. None leaves one to be found."""
+
+    path: str | int | None = None
+    label: str | int | None = None
+    split: str | int | None = None
+
+
 @dataclass
 class Found:
     entries: list[Entry] = field(default_factory=list)
@@ -165,7 +174,7 @@ def require_class_count(count: int, source: Path) -> None:
     require(count <= MOST_CLASSES, f"{source} makes {count:,} classes, and the limit is {MOST_CLASSES:,}")
 
 
-def list_images(source: Path) -> Found:
+def list_images(source: Path, columns: Columns | None = None, run: Path | None = None) -> Found:
     """A folder for each class, with or without split folders above them, or a CSV file of ``path,label``."""
     require(source.exists(), f"there is no folder or CSV file {source}")
     found = Found()
