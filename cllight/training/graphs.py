@@ -21,12 +21,12 @@ class StepGraphs:
     """
 
     def __init__(self) -> None:
-        self.stream = torch.cuda.Stream()
+        self.stream, self.pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        self.newest: torch.cuda.CUDAGraph | None = None  # a pool can be used again only while one of its graphs lives
         self.clear()
 
     def clear(self) -> None:
         self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Tensor, Recorded] | None] = {}
-        self.pool = torch.cuda.graph_pool_handle()
 
     def run(self, step: Callable[[Tensor], Recorded], positions: Tensor, kind: Hashable) -> Recorded:
         if captured := self.graphs.get(kind):
@@ -46,7 +46,7 @@ class StepGraphs:
                     recorded = step(static_positions)
                 finally:
                     graph.capture_end()
-                self.graphs[kind] = graph, static_positions, recorded
+                self.graphs[kind], self.newest = (graph, static_positions, recorded), graph
                 graph.replay()
         torch.cuda.current_stream().wait_stream(self.stream)
         return recorded
