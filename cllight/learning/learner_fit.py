@@ -91,6 +91,10 @@ class LearnerFit(Fit):
         self.model.load_state_dict(self.saved["state_dict"])
         return self.model.to(self.device).requires_grad_(False)
 
+    def confidence_scale(self, task: int | None) -> float | None:
+        """The factor on the logits that makes their softmax a calibrated confidence. None where there is none."""
+        return 1.0
+
     def task_index(self, name: str | None) -> int | None:
         """None stands for all classes at once."""
         name = name and class_name(name)

@@ -38,7 +38,7 @@ def _probabilities(fit: LearnerFit, task: int | None, images: Tensor) -> Tensor:
     method = fit.restored
     with method.inference(task or 0):
         logits = method(extract(fit.frozen.pretrained, images) if fit.frozen else images)
-    return logits[:, outputs_of(fit, task)].softmax(1)
+    return (logits[:, outputs_of(fit, task)] * (fit.confidence_scale(task) or 1.0)).softmax(1)
 
 
 def predictions(run: str | Path, *paths: str | Path, task: str | None = None) -> Iterator[Prediction | CllightError]:
