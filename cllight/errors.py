@@ -13,6 +13,14 @@ class DamagedError(CllightError):
     """A saved file fails its checks."""
 
 
+class StoppedError(CllightError):
+    """The work ended before it was done. The message says how to go on."""
+
+    def __init__(self, message: str, status: int = 1, on_every_rank: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.on_every_rank = status, on_every_rank
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise CllightError(message)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Literal
@@ -63,6 +63,8 @@ class TaskSequence(TaskNetwork):
         self.history: list[dict[str, Any]] = []
         self.measurements: dict[str, Any] = {}  # whatever is put here joins the task's entry in results.json
         self.notes: list[str] = []
+        self.repeats_notes = False  # a learner's every task is a command of its own, whose user must be told again
+        self.score_tasks: Callable[[], list[float | None]] | None = None  # a learner's stand-in for the test sets
         self.best, self.diagnostics = TensorList(), diagnostics
 
     # What a method may override
@@ -126,7 +128,8 @@ class TaskSequence(TaskNetwork):
 
     def notify(self, note: str) -> None:
         """Tell the user once, now and in results.json."""
-        if note not in self.notes and all(note not in record["notes"] for record in self.history):
+        told = [] if self.repeats_notes else [earlier for record in self.history for earlier in record["notes"]]
+        if note not in self.notes and note not in told:
             self.notes.append(note)
             if self.trainer.is_global_zero:
                 logging.getLogger("cllight").warning(note)
@@ -307,7 +310,7 @@ class TaskSequence(TaskNetwork):
             sets = [(index, getattr(task, split)) for index, task in seen[first:]]
             return [self.evaluate(index, each, statistics)[1] if len(each) else None for index, each in sets]
 
-        scores = {"accuracy": accuracies("test")}
+        scores = {"accuracy": self.score_tasks() if self.score_tasks else accuracies("test")}
         if self.batch_statistics and self.net.norms:
             # ACC and BWT need only the diagonal and the last row.
             scores["stored_statistics_accuracy"] = accuracies("test", 0 if last else -1, "stored")
