@@ -1,11 +1,12 @@
 """Image files as 8-bit RGB pixels."""
 
 import os
-import warnings
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -13,15 +14,15 @@ import torch.nn.functional as F
 from PIL import ExifTags, Image
 from torch import Tensor
 
+from cllight.data.depth import to_eight_bits
 from cllight.errors import CllightError, require
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
-EXTENSIONS = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+# Pillow needs an outside program for EPS, which IPTC can wrap, and for WMF. The rest it can only identify.
+REFUSED_FORMATS = {"EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG"}
+# Pillow would take many of these for TIFF files, and read their thumbnails.
+CAMERA_RAW = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
 # Pictures that cannot be read. They are reported, where any other file is taken for a note.
-UNSUPPORTED = {
-    ".arw", ".avif", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".heic", ".heif", ".ico", ".jp2", ".jxl", ".nef", ".orf",
-    ".pgm", ".ppm", ".psd", ".raf", ".raw", ".rw2", ".svg", ".tga",
-}  # fmt: skip
+UNSUPPORTED = CAMERA_RAW | {".dcm", ".emf", ".eps", ".exr", ".jxl", ".raw", ".svg", ".wmf"}
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT, 3: Image.Transpose.ROTATE_180, 4: Image.Transpose.FLIP_TOP_BOTTOM,
     5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270, 7: Image.Transpose.TRANSVERSE,
@@ -31,51 +32,77 @@ MOST_PIXELS = 170_000_000  # just under where Pillow itself refuses
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+Framing = Callable[[Tensor], Tensor]  # uint8 images of any size to one fixed size, in place of the centre square
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    import pillow_heif
+
+    Image.preinit()  # puts the common formats first
+    Image.init()
+    pillow_heif.register_heif_opener()
+    # A format with no signature is tried last, or it could claim another's file.
+    return tuple(sorted((name for name in Image.ID if name not in REFUSED_FORMATS), key=_has_no_signature))
+
+
+def _has_no_signature(name: str) -> bool:
+    return Image.OPEN[name][1] is None
+
+
+@cache
+def _extensions() -> set[str]:
+    formats = _formats()
+    return {extension for extension, name in Image.registered_extensions().items() if name in formats} | UNSUPPORTED
+
+
+def _extension(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def named_like_image(path: str) -> bool:
+    return _extension(path) in _extensions()
 
 
 def looks_like_image(path: str) -> bool:
-    extension = os.path.splitext(path)[1].lower()
-    if extension in EXTENSIONS or extension in UNSUPPORTED:
+    if named_like_image(path):
         return True
     try:
-        with Image.open(path, formats=FORMATS):
+        with Image.open(path, formats=[name for name in _formats() if not _has_no_signature(name)]):
             return True
     except Exception as error:
-        return isinstance(error, Image.DecompressionBombError)
+        return isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning)
 
 
 def read_image(path: str, least_side: int | None = None) -> Image.Image:
-    """Upright, with 16-bit values scaled and transparent parts on white.
+    """Upright, with deep values scaled to 8 bits and transparent parts on white.
 
     With ``least_side``, a large JPEG is decoded at a fraction of its size that is no smaller than that.
+    ``info["white"]`` is the value that was taken for white, where the file's depth left that open.
     """
     try:
         require(os.path.isfile(path), "there is no such file")
-        with Image.open(path, formats=FORMATS) as file:
+        require(_extension(path) not in CAMERA_RAW, "it is a camera's raw file; export it as JPEG, PNG or TIFF")
+        with Image.open(path, formats=_formats()) as file:
             require(file.width * file.height <= MOST_PIXELS, f"it has more than {MOST_PIXELS:,} pixels")
-            if least_side:
+            if least_side and file.format in ("JPEG", "MPO"):  # for HEIC, a draft would be an embedded thumbnail
                 file.draft(None, (least_side, least_side))
-            file.load()
+            image, white = to_eight_bits(file, path)
             # ImageOps.exif_transpose would also rewrite the tags, and fails on some cameras' mistyped ones.
             turn = TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
-            return _as_rgb(file if turn is None else file.transpose(turn))
+            image = _as_rgb(image if turn is None else image.transpose(turn))
+            image.info["white"] = white
+            return image
     except Image.DecompressionBombError as error:
         raise CllightError(f"{path}: it has more than {MOST_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
-        raise CllightError(f"{path}: it is damaged, or is not a JPEG, PNG, WebP, BMP, TIFF or GIF image") from error
+        cause = "its format cannot be read; export it as PNG" if _extension(path) in UNSUPPORTED else None
+        raise CllightError(f"{path}: {cause or 'it is damaged, or is not an image'}") from error
     except Exception as error:  # decoders raise many kinds of error on damaged files
         raise CllightError(f"{path}: {error}") from error
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
-        require(
-            values.min() >= 0 and values.max() <= white,
-            f"its values lie outside 0 to {white}, so their scale is unknown",
-        )
-        image = Image.fromarray((values.astype(np.float32) * (255 / white)).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -96,10 +123,31 @@ def to_square(images: Tensor, side: int) -> Tensor:
     return F.interpolate(square, (side, side), mode="bicubic", antialias=True)
 
 
-def read_square(path: str, side: int, quick: bool = True) -> np.ndarray:
+class Picture(NamedTuple):
+    square: np.ndarray  # side × side × 3
+    margins: bytes  # a checksum of what the square leaves out
+    white: int | None
+
+
+def read_picture(path: str, side: int, framing: Framing | None = None) -> Picture:
+    """What ``read_square`` gives, with what tells this image from another that has the same centre."""
+    image = read_image(path, 2 * side)
+    pixels, shorter = np.array(image), min(image.size)
+    axis = int(image.width > image.height)
+    start = (max(image.size) - shorter) // 2
+    before, _, after = np.split(pixels, [start, start + shorter], axis)
+    margins = b"".join(zlib.crc32(np.ascontiguousarray(part)).to_bytes(4) for part in (before, after))
+    return Picture(_framed(pixels, side, framing), bytes([axis]) + margins, image.info["white"])
+
+
+def read_square(path: str, side: int, quick: bool = True, framing: Framing | None = None) -> np.ndarray:
     """side × side × 3. ``quick`` lets a large JPEG be decoded at a reduced size, which moves pixels very slightly."""
-    pixels = torch.from_numpy(np.array(read_image(path, 2 * side if quick else None)))
-    return to_square(pixels[None].movedim(-1, 1), side)[0].movedim(0, -1).contiguous().numpy()
+    return _framed(np.array(read_image(path, 2 * side if quick else None)), side, framing)
+
+
+def _framed(pixels: np.ndarray, side: int, framing: Framing | None) -> np.ndarray:
+    images = torch.from_numpy(pixels)[None].movedim(-1, 1)
+    return (framing(images) if framing else to_square(images, side))[0].movedim(0, -1).contiguous().numpy()
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result | CllightError]:

@@ -1,11 +1,13 @@
 """Read a user's images once: check them, recognise repeats, and turn them into the network's inputs."""
 
+import hashlib
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +15,8 @@ from tqdm import tqdm
 
 from cllight.data.disk_rows import DiskRows
 from cllight.data.feature_cache import CHUNK, FeatureCache, image_key
-from cllight.data.images import in_parallel, read_square
-from cllight.data.listing import Columns, Entry, list_images, printable
+from cllight.data.images import Framing, Picture, in_parallel, read_picture
+from cllight.data.listing import Columns, Entry, Found, list_images, printable
 from cllight.distributed import world_size
 from cllight.errors import CllightError, require
 
@@ -36,22 +38,31 @@ class Intake:
     notes: list[str]
 
 
+class _Key(NamedTuple):
+    """Hashes of the square that the network sees, and of the whole image. The second is the image's identity."""
+
+    square: int
+    whole: int
+
+
 class _Screen:
     """Decides which images to use."""
 
     def __init__(self, learnt: Mapping[int, str], problems: list[str]) -> None:
         self.learnt, self.problems = learnt, problems
-        self.seen: dict[int, Entry] = {}
-        self.contested: set[int] = set()
+        self.seen: dict[_Key, Entry] = {}
+        self.contested: set[_Key] = set()
         self.repeats: list[str] = []
         self.known = 0
 
-    def admits(self, entry: Entry, key: int) -> bool:
-        if key in self.learnt:
-            self.known += self.learnt[key] == entry.label
-            if self.learnt[key] != entry.label:
-                self.problems.append(f"{entry.path}: the same image was learnt before as {self.learnt[key]}")
-            return False
+    def admits(self, entry: Entry, key: _Key) -> bool:
+        # Version 0.2.0 stored the square's hash, which never equals a whole image's.
+        for stored, what in ((key.whole, "the same image"), (key.square, "an image with the same centre square")):
+            if stored in self.learnt:
+                self.known += self.learnt[stored] == entry.label
+                if self.learnt[stored] != entry.label:
+                    self.problems.append(f"{entry.path}: {what} was learnt before as {self.learnt[stored]}")
+                return False
         first = self.seen.setdefault(key, entry)
         if first is entry:
             return True
@@ -78,42 +89,73 @@ def take_in(
     *,
     columns: Columns | None = None,
     run: Path | None = None,
+    framing: Framing | None = None,
 ) -> Intake:
     """With a ``cache`` the inputs are its backbone's features. ``learnt`` holds the label of each image seen before."""
     found = list_images(source, columns, run)
     found.drop_untrained_classes()
     screen, inputs = _Screen(learnt, found.problems), DiskRows()
-    places: dict[int, int] = {}
+    places: dict[_Key, int] = {}
+    by_white: dict[int, list[str]] = {}
 
-    def decode(entry: Entry) -> tuple[bytes, np.ndarray]:
-        pixels = read_square(entry.path, side)
-        return image_key(pixels), pixels
+    def decode(entry: Entry) -> tuple[_Key, bytes, Picture]:
+        picture = read_picture(entry.path, side, framing)
+        square = image_key(picture.square)
+        return _Key(short_key(square), short_key(hashlib.sha256(square + picture.margins).digest())), square, picture
 
     def admitted() -> Iterator[tuple[bytes, np.ndarray]]:
         entries = tqdm(found.entries, f"reading {source.name}", unit="image", leave=False, disable=None)
         for entry, result in zip(entries, in_parallel(decode, found.entries, CHUNK), strict=True):
             if isinstance(result, CllightError):
                 screen.problems.append(str(result))
+                continue
+            key, cache_key, picture = result
             # Once the folder is sure to be refused, only look for its other problems.
-            elif screen.admits(entry, short_key(result[0])) and (skip_problems or not screen.problems):
-                yield result
+            if screen.admits(entry, key) and (skip_problems or not screen.problems):
+                places[key] = len(places)
+                if picture.white:
+                    by_white.setdefault(picture.white, []).append(entry.path)
+                yield cache_key, picture.square
 
     images = admitted()
     while chunk := list(islice(images, CHUNK * world_size())):  # the cache hands each rank a part
         keys, pixels = [key for key, _ in chunk], np.stack([each for _, each in chunk])
-        places.update({short_key(key): place for place, key in enumerate(keys, len(places))})
         inputs.append(cache.features(keys, partial(_rows_on, device, pixels)).numpy() if cache else pixels)
     if screen.problems and not skip_problems:
         _refuse(source, screen.problems)
-    notes = [f"skipped {problem}" for problem in screen.problems]
-    for paths, what in ((found.other_files, "files that are not images"), (screen.repeats, "repeats of other images")):
-        notes += [f"left out {len(paths)} {what}, such as {paths[0]}"] if paths else []
-    notes += [f"left out {screen.known} images that this learner has already seen"] if screen.known else []
-    notes = [printable(note) for note in notes]
     order = sorted(places.keys() - screen.contested)
     inputs.places = np.array([places[key] for key in order], np.int64)
+    notes = [*_left_out(found, screen), *found.notes, *_shared_squares(order, screen.seen), *_mixed_depths(by_white)]
+    notes = [printable(note) for note in notes]
     require(order or screen.known, f"{source} holds no usable image; {'; '.join(notes[:3])}")
-    return Intake(inputs, order, [screen.seen[key] for key in order], notes)
+    return Intake(inputs, [key.whole for key in order], [screen.seen[key] for key in order], notes)
+
+
+def _left_out(found: Found, screen: _Screen) -> Iterator[str]:
+    yield from (f"skipped {problem}" for problem in screen.problems)
+    for paths, what in ((found.other_files, "files that are not images"), (screen.repeats, "repeats of other images")):
+        if paths:
+            yield f"left out {len(paths)} {what}, such as {paths[0]}"
+    if screen.known:
+        yield f"left out {screen.known} images that this learner has already seen"
+
+
+def _shared_squares(order: list[_Key], entries: Mapping[_Key, Entry]) -> Iterator[str]:
+    pairs = [(entries[one].path, entries[two].path) for one, two in pairwise(order) if one.square == two.square]
+    if pairs:
+        yield (
+            f"{len(pairs)} images differ from another only outside the centre square, which is all that the network "
+            f"sees, such as {' and '.join(pairs[0])}; pad them to squares if their sides matter"
+        )
+
+
+def _mixed_depths(by_white: Mapping[int, list[str]]) -> Iterator[str]:
+    if len(by_white) > 1:
+        kinds = [f"{white} in {len(paths)} (such as {paths[0]})" for white, paths in sorted(by_white.items())]
+        yield (
+            f"among the images of more than 8 bits, white was taken to be {', '.join(kinds)}; if they share one scale, "
+            "the darker ones were brightened, and converting them all to 8 bits prevents that"
+        )
 
 
 def _rows_on(device: torch.device, pixels: np.ndarray, rows: list[int]) -> torch.Tensor:

@@ -43,6 +43,7 @@ class Found:
     entries: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     other_files: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def drop_untrained_classes(self) -> None:
         trained = {entry.label for entry in self.entries if entry.split == "train"}
