@@ -374,6 +374,8 @@ class LiteralProjection(Literal):
             plain = oracle.gradients(loss, self.values, create_graph=True)
             for name, memory in zip(names, method.memories, strict=True):
                 norm = (oracle.layer_matrix(plain, name) @ self.operator(method.soft, memory, task)).norm()
+                if method.soft_reduction == "mean":
+                    norm = norm / oracle.layer_matrix(plain, name).numel() ** 0.5
                 loss = loss + method.soft_weight * (norm**2 if method.soft_squared else norm)
         gradient = oracle.gradients(loss, self.values | {index: q for index, (_, q) in enumerate(self.changes)})
         self.changes = [
@@ -414,6 +416,7 @@ SOFT = ("--model.soft_weight", 0.05)
         ("lss_sgp", SOFT, "task"),
         ("lss_sgp", SOFT, "class"),
         ("lss_sgp", (*SOFT, "--model.soft_squared", False), "task"),
+        ("lss_sgp", (*SOFT, "--model.soft_reduction", "mean"), "task"),
         ("lss_sgp", (*SOFT, "--model.hard", "null"), "task"),
         ("lss_sgp", (*SOFT, "--model.soft", "SGP", "--model.hard", "LossSensitive"), "task"),
         ("lss_trgp", SOFT, "task"),

@@ -15,6 +15,7 @@ from cllight.errors import require, require_non_negative, require_positive
 from cllight.memory.features import LayerMemory
 from cllight.methods.projected import Sampled
 from cllight.networks.calls import Handler
+from cllight.networks.layers import Layer
 from cllight.runs.plots import Curves
 from cllight.spaces.feature_spaces import ScaledBasis, Space
 from cllight.spaces.projector import scaled_projector
@@ -31,6 +32,7 @@ class Projection(Sampled):
         trust_region: Lets each task rescale the protected weights.
         soft_weight: λ.
         soft_squared: Square each layer's norm, as Eq. 3 does. Appendix D.4 does not.
+        soft_reduction: ``sum`` adds the squares of a layer's entries, as Eq. 3 does. ``mean`` averages them.
         selection: ``residual`` is GPM's rule for growing a basis; ``joint`` is that of TRGP and Appendix C.2.
         fisher_examples: Examples behind a loss-sensitive space's Fisher; ``null`` for all.
         gradient_examples: Examples behind GPCNS's final gradient.
@@ -48,6 +50,7 @@ class Projection(Sampled):
         selection: Literal["residual", "joint"] = "residual",
         fisher_examples: int | None = 1024,
         gradient_examples: int = 16,
+        soft_reduction: Literal["sum", "mean"] = "sum",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -56,6 +59,7 @@ class Projection(Sampled):
         require_positive(fisher_examples=fisher_examples, gradient_examples=gradient_examples)
         self.hard, self.soft, self.trust_region = hard, soft, trust_region
         self.soft_weight, self.soft_squared, self.selection = soft_weight, soft_squared, selection
+        self.soft_reduction = soft_reduction
         self.fisher_examples, self.gradient_examples = fisher_examples, gradient_examples
         self.too_high = "--model.soft_weight or --model.lr" if soft else "--model.lr"
         self.memories, self.scalings = nn.ModuleList(), nn.ModuleList()
@@ -128,9 +132,13 @@ class Projection(Sampled):
         penalised = [parameter for layer in self.soft_directions for parameter in layer.parameters]
         # Reduced first: each rank squaring its own gradient would be another penalty.
         plain = self.differentiate(loss, penalised, create_graph=True).reduce()
-        energy = torch.stack([plain.energy_in(layer, directions) for layer, directions in self.soft_directions.items()])
+        energy = torch.stack([self._soft_energy(plain, layer) for layer in self.soft_directions])
         penalty = (energy if self.soft_squared else energy.clamp_min(1e-24).sqrt()).sum()
         return self.differentiate(loss + self.record("loss/soft", self.soft_weight * penalty))
+
+    def _soft_energy(self, gradient: Gradient, layer: Layer) -> Tensor:
+        energy = gradient.energy_in(layer, self.soft_directions[layer])
+        return energy / (len(layer.weight) * layer.width) if self.soft_reduction == "mean" else energy
 
     def on_task_end(self) -> None:
         spaces = self._spaces(self.cursor.task + 1)
