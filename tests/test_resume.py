@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from support import CLOSED_FORM, METHODS, Interrupted, assert_same_run, fit, results
 
+from cllight import stopping
 from cllight.callbacks import TaskCallback, checkpoints
+from cllight.errors import StoppedError
 from cllight.learning.store import history_of
 from cllight.runs.checkpoint import load_checkpoint
 
@@ -87,10 +89,12 @@ def test_lost_results_are_written_again(data, tmp_path):
     assert_same_run("whole", "run")
 
 
-def test_an_epoch_cut_short_by_the_clock_does_not_count(data):
+def test_an_epoch_cut_short_by_the_clock_does_not_count(data, monkeypatch):
     fit(data, "whole", "er")
     fit(data, "pieces", "er", "--data.first_tasks", 1)
-    fit(data, "pieces", "er", "--trainer.max_time", "00:00:00:00")
+    monkeypatch.setattr(stopping, "GRACE_SECONDS", 0)
+    with pytest.raises(StoppedError, match="before one epoch had ended; allow more time"):
+        fit(data, "pieces", "er", "--trainer.max_time", "00:00:00:00")
     assert len(results("pieces")["matrix"]) == 1
     fit(data, "pieces", "er")
     assert_same_run("whole", "pieces")

@@ -26,16 +26,24 @@ class SaveRun(TaskCallback):
     def __init__(self, folder: RunFolder, config: str, checkpoints: bool = True) -> None:
         self.folder, self.config, self.checkpoints = folder, config, checkpoints
         self.saved_at, self.save_seconds, self.spent = time.perf_counter(), FIRST_SAVE_GUESS, 0.0
+        self.up_to_date = False
 
     def on_resumable(self, method: "Method") -> None:
-        started, cursor = time.perf_counter(), method.cursor
-        due = started - self.saved_at >= WORK_PER_SAVE * self.save_seconds
+        cursor, self.up_to_date = method.cursor, False
+        due = time.perf_counter() - self.saved_at >= WORK_PER_SAVE * self.save_seconds
         due |= cursor.epoch == 0 and (self.spent < FREE_SECONDS or cursor.task >= method.stream.stop)
         if self.checkpoints and method.trainer.strategy.broadcast(due):
-            method.trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
-            self.saved_at = time.perf_counter()
-            self.save_seconds = self.saved_at - started
-            self.spent += self.save_seconds
+            self.save(method)
+
+    def save(self, method: "Method") -> None:
+        """Only where the run is resumable, and on every rank."""
+        if self.up_to_date or not self.checkpoints:
+            return
+        started = time.perf_counter()
+        method.trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
+        self.saved_at, self.up_to_date = time.perf_counter(), True
+        self.save_seconds = self.saved_at - started
+        self.spent += self.save_seconds
 
     def on_fit_start(self, trainer: Trainer, method: Any) -> None:
         if trainer.is_global_zero:

@@ -4,9 +4,11 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn, TextIO
 
 import cllight
-from cllight.errors import CllightError
+from cllight.errors import CllightError, StoppedError
+from cllight.stopping import follows_another_rank, stoppable
 
 COMMANDS = {
     "fit": "learn a sequence of tasks: cllight fit -c BENCHMARK.yaml -c METHOD.yaml",
@@ -34,10 +36,33 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         if command not in COMMANDS:
             raise CllightError(f"unknown command {command}; choose from {', '.join(COMMANDS)}")
-        importlib.import_module(f"cllight.cli.{command}").main(rest)
-    except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with stoppable("run the same command again to finish"):
+            importlib.import_module(f"cllight.cli.{command}").main(rest)
+    except StoppedError as error:
+        # All that predict does is print, and a reader such as head has had enough.
+        if command != "predict" or not isinstance(error.__cause__, BrokenPipeError):
+            _fail("" if error.on_every_rank and follows_another_rank() else str(error), error.status)
+    except KeyboardInterrupt as error:
+        _fail(str(error), 130)
     except (CllightError, OSError) as error:
-        sys.exit(f"cllight: {' '.join(str(error).split())}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+        _fail(str(error), 1)
+    finally:
+        _write(sys.stdout)
+        _write(sys.stderr)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    line = f"cllight: {' '.join(message.split())}"
+    if message and status == 1:
+        sys.exit(line)
+    _write(sys.stderr, f"{line}\n" if message else "")
+    sys.exit(status)
+
+
+def _write(stream: TextIO, text: str = "") -> None:
+    """The outcome is settled, so a reader that has left no longer matters."""
+    try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cllight.cli.startup import start
 
@@ -15,5 +16,6 @@ def main(arguments: Sequence[str]) -> None:
     method = fit.run()
     if fit.trainer.is_global_zero and method.history and not fit.config["trainer"]["fast_dev_run"]:
         results = summarise(method.history)
-        print(f"ACC {results['acc']:.2f}  BWT {results['bwt']:.2f}  after {len(method.history)} tasks")
-        print(f"saved in {fit.folder.path}", file=sys.stderr)
+        with suppress(BrokenPipeError):  # the work is done
+            print(f"ACC {results['acc']:.2f}  BWT {results['bwt']:.2f}  after {len(method.history)} tasks")
+            print(f"saved in {fit.folder.path}", file=sys.stderr)

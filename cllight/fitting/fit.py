@@ -8,26 +8,28 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, Timer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from cllight import methods
+from cllight import methods, stopping
 from cllight.callbacks.checkpoints import SaveRun
 from cllight.callbacks.progress import TaskProgress
 from cllight.callbacks.ranks import RanksAgree
 from cllight.callbacks.reports import Reports
+from cllight.callbacks.stopping import StopEarly, refuse_other_stoppers
 from cllight.data.stream import TaskStream
 from cllight.distributed import disconnect_at_exit, world_size
-from cllight.errors import CllightError, require
+from cllight.errors import CllightError, StoppedError, require
 from cllight.files import find_config
 from cllight.fitting import process
 from cllight.fitting.checks import check_trainer, one_line
+from cllight.fitting.devices import choose_accelerator, is_one_device, lone_environment
 from cllight.fitting.identity import Identity, known_options
-from cllight.runs.checkpoint import AtomicCheckpointIO
+from cllight.networks.timm_body import continue_from, timm_parts
+from cllight.runs.checkpoint import AtomicCheckpointIO, load_checkpoint
 from cllight.runs.events import RunLogger
 from cllight.runs.folder import RunFolder
 
@@ -49,10 +51,10 @@ class Fit(LightningCLI):
     tunes_process = True
     stream_class: type[TaskStream] = TaskStream
 
+    @process.own_settings()
     def __init__(self, arguments: Sequence[str]) -> None:
         if self.tunes_process:
             process.tune()
-        process.quieten()
         try:
             super().__init__(
                 methods.Method,
@@ -100,34 +102,40 @@ class Fit(LightningCLI):
         """Add what a run needs. A user's list of callbacks or plugins would replace a default one."""
         settings = self.config_init["trainer"]
         callbacks: list[Callback] = _as_list(settings["callbacks"])
+        refuse_other_stoppers(callbacks)
         self.saves_checkpoints = settings["enable_checkpointing"] is not False and not settings["fast_dev_run"]
         if settings["enable_progress_bar"] is not False and not any(
             isinstance(each, ProgressBar) for each in callbacks
         ):
             callbacks.append(TaskProgress())
         if not settings["fast_dev_run"]:
-            callbacks += [
-                SaveRun(self.folder, self.dump(), self.saves_checkpoints),
-                Reports(self.folder, self.identity.settings),
-            ]
-        if settings["devices"] != 1 or settings["num_nodes"] > 1:
+            saver = SaveRun(self.folder, self.dump(), self.saves_checkpoints)
+            self.stopper = StopEarly(saver, Timer(settings["max_time"]).time_remaining())
+            callbacks += [saver, Reports(self.folder, self.identity.settings), self.stopper]
+        accelerator, plugins = choose_accelerator(settings["accelerator"]), _as_list(settings["plugins"])
+        if is_one_device(settings, accelerator):
+            plugins += lone_environment(plugins)
+        else:
             callbacks.insert(0, RanksAgree(self.identity.settings, self.folder.checkpoint))
             disconnect_at_exit()
         logger = settings["logger"]
         if logger is None or logger is True:
             logger = RunLogger(self.folder.path)
-        accelerator = settings["accelerator"]
-        if accelerator == "auto" and not torch.cuda.is_available():
-            accelerator = "cpu"  # Apple's GPUs lack the float64 that bases are found in
-        return super().instantiate_trainer(
+        trainer = super().instantiate_trainer(
             accelerator=accelerator,
             callbacks=callbacks,
             logger=logger,
-            plugins=[*_as_list(settings["plugins"]), AtomicCheckpointIO()],
+            plugins=[*plugins, AtomicCheckpointIO()],
             enable_checkpointing=any(isinstance(each, ModelCheckpoint) for each in callbacks),
             default_root_dir=self.folder.path,
+            max_time=None,
         )
+        # Lightning answers SIGTERM with status 0, after a broadcast that the other ranks do not expect.
+        vars(trainer._signal_connector)["register_signal_handlers"] = lambda: None
+        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+        return trainer
 
+    @process.own_settings()
     def run(self) -> methods.Method:
         """Train, or continue the run in the folder."""
         if self.config["trainer"]["fast_dev_run"]:
@@ -147,6 +155,7 @@ class Fit(LightningCLI):
         self._require_every_rank()
         strategy = self.trainer.strategy
         if strategy.launcher:
+            stopping.when_interrupted(self._end_other_ranks)
             strategy.launcher.launch(strategy.setup_environment, trainer=self.trainer)
 
     def _require_every_rank(self) -> None:
@@ -161,8 +170,33 @@ class Fit(LightningCLI):
         resuming = self.folder.checkpoint.exists()
         if resuming or self.folder.results.exists() or self.folder.config.exists():
             self.require_same_configuration()
-        checkpoint = self.folder.checkpoint if resuming else None
-        self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=checkpoint, weights_only=True)
+        if resuming and timm_parts(self.model.body):
+            continue_from(self.model.body, load_checkpoint(self.folder.checkpoint)["state_dict"])
+        self.train_from(self.folder.checkpoint if resuming else None)
+
+    def train_from(self, checkpoint: Path | None) -> None:
+        """Returns only if every task has been learnt."""
+        self.stopper.advice = advice = self.how_to_go_on()
+        with stopping.stoppable(advice), process.own_settings():
+            stopping.when_interrupted(self._end_other_ranks)
+            try:
+                with stopping.training():
+                    self.trainer.fit(self.model, datamodule=self.datamodule, ckpt_path=checkpoint, weights_only=True)
+            except SystemExit as error:
+                if isinstance(error.__context__, KeyboardInterrupt):  # which Lightning turns into an exit
+                    raise KeyboardInterrupt from None
+                raise StoppedError(f"stopped by {error!r} during training; {advice}") from error
+            self.stopper.require_finished(self.model)
+
+    def _end_other_ranks(self) -> None:
+        """Those that this process started. They may be waiting for it where no signal handler can run."""
+        for rank in getattr(self.trainer.strategy.launcher, "procs", ()):
+            rank.kill()
+
+    def how_to_go_on(self) -> str:
+        if not self.saves_checkpoints:
+            return "nothing was saved, so the same command begins again"
+        return "the same command continues from the last checkpoint"
 
     def require_same_configuration(self) -> None:
         advice = "choose another --trainer.default_root_dir"

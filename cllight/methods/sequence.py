@@ -185,6 +185,7 @@ class TaskSequence(TaskNetwork):
     def on_train_epoch_end(self) -> None:
         metrics, cursor = self.epoch_means(), self.cursor
         if metrics is None:
+            self.trainer.should_stop = True  # the epoch would begin again from weights that are half way through it
             return
         if len(self.task.validation):
             loss, accuracy = self._validate_as_tested()
