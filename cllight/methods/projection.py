@@ -100,7 +100,8 @@ class Projection(Sampled):
         return super().trained_parameters() + [change.requires_grad_() for own in regions for _, change in own]
 
     def prepare_task(self) -> None:
-        self.rescalers.clear()
+        # Made now, since that reads from the device and a step must not.
+        self.rescalers = {self.cursor.task: self._rescaler(self.cursor.task)}
         spaces = self._spaces(self.cursor.task)
         self.projectors = {
             layer: scaled_projector(*each)
