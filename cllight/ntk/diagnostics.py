@@ -8,6 +8,7 @@ from cllight.networks.layers import outside_layers
 from cllight.ntk.jacobian import Block, jacobian_blocks
 from cllight.ntk.kernels import Eigenmodes, kernel_matrix, kronecker_eigenmodes, network_eigenmodes
 from cllight.ntk.tangents import Kernel, KroneckerTangent, Linearisation, evaluating
+from cllight.precision import without_tf32
 
 
 def _cosine_gap(first: Tensor, second: Tensor) -> float:
@@ -57,6 +58,7 @@ def _blocks(linear: Linearisation, x: Tensor) -> list[Block]:
 
 
 @torch.no_grad()
+@without_tf32()
 def eigenmodes(network: nn.Module, probes: Tensor, k: int, kernel: Kernel = "network") -> Eigenmodes:
     """The top k modes of K_AA: the vulnerable subspace."""
     linear = Linearisation(network, probes, kernel)
@@ -68,6 +70,7 @@ def eigenmodes(network: nn.Module, probes: Tensor, k: int, kernel: Kernel = "net
 
 
 @torch.no_grad()
+@without_tf32()
 def coupling(network: nn.Module, old: Tensor, new: Tensor, kernel: Kernel = "network") -> float:
     """‖K_AB‖, the Frobenius norm of the kernel between two tasks' inputs."""
     linear = Linearisation(network, old, kernel)

@@ -14,6 +14,7 @@ from cllight.linalg import eigh_descending
 from cllight.ntk.kernels import kernel_matrix
 from cllight.ntk.lanczos import apply_function
 from cllight.ntk.tangents import Change, Kernel, KroneckerTangent, LayerTangent, Linearisation, Route, Tangent
+from cllight.precision import without_tf32
 
 MOST_PRODUCTS, PRODUCTS_BEFORE_FORMING, SMALL_KERNEL = 4096, 100, 4096
 
@@ -121,6 +122,7 @@ def _integrate(tangent: Tangent, logits: Tensor, targets: Tensor, training: Trai
 
 
 @torch.no_grad()
+@without_tf32()
 def predict_sequence(
     network: nn.Module,
     probes: Tensor,
