@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import statistics
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import yaml
 from scipy import stats
 
 from cllight.cli import main
+from cllight.cli.table import seconds_in
 from cllight.methods import Method
 from cllight.tables.aggregate import Summary
 
@@ -151,6 +153,7 @@ def test_a_winner_at_the_end_of_its_range_is_marked(tried, chosen, remark):
         ({"finetune": None}, ("--only", "er"), "no row er; its rows are finetune"),
         ({"finetune": None}, ("--seeds", "0"), "seeds must be above 0"),
         ({"finetune": None}, ("--short",), "no short protocol"),
+        ({"finetune": None}, ("--time-limit", "1:30"), "give minutes, or H:MM:SS"),
         ({"finetune": None}, ("--seed_everything=1",), "--seeds"),
     ],
 )
@@ -165,3 +168,46 @@ def test_a_cell_made_with_other_defaults_is_not_reused():
     config.write_text(config.read_text().replace("momentum: 0.0", "momentum: 0.9"))
     with pytest.raises(SystemExit, match="1 of the cells failed"):
         table({"finetune": None}, "--seeds", "1")
+
+
+class Waiting(Method):
+    def on_task_start(self):
+        if self.cursor.task and Path("wait").exists():
+            time.sleep(600)
+
+
+def test_a_time_limit_keeps_what_is_done_and_a_rerun_finishes(capsys):
+    Path("waiting.yaml").write_text("model: test_tables.Waiting")
+    Path("wait").touch()
+    rows = {"finetune": None, "slow": {"method": "waiting.yaml"}}
+    table(rows, "--seeds", "1", "--only", "finetune")
+    with pytest.raises(SystemExit) as exit:
+        table(rows, "--seeds", "1", "--time-limit", "0:00:03")
+    assert exit.value.code == 75 and "the same command goes on" in capsys.readouterr().err
+    assert [line["notes"] for line in written()[1]] == ["", "not run"]
+    Path("wait").unlink()
+    table(rows, "--seeds", "1", "--time-limit", "10")
+    first, second = written()[1]
+    assert first["acc"] == second["acc"]
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90", 5400), ("0.5", 30), ("1:02:03", 3723), ("48:00:00", 172800)])
+def test_time_limits(text, seconds):
+    assert seconds_in(text) == seconds
+
+
+def test_one_seed_joins_those_already_run():
+    table({"finetune": None}, "--seed", "3")
+    table({"finetune": None}, "--seed", "1")
+    assert {name: cell["seed"] for name, cell in written()[0]["finetune"]["cells"].items()} == {"1": 1, "3": 3}
+
+
+def test_a_path_that_leads_nowhere_is_named(capsys):
+    rows, columns = {"finetune": None, "spectral": None}, {"Modes": "tasks.0.k"}
+    table(rows, "--seeds", "1", "--only", "finetune", columns=columns)
+    assert "so far, no run's results.json has a number at tasks.0.k" in capsys.readouterr().err
+    table(rows, "--seeds", "1", columns=columns)
+    with pytest.raises(SystemExit, match=r"at first_pas_acc \(did you mean first_pass_acc\?\)"):
+        table(rows, "--seeds", "1", columns={"First": "first_pas_acc"})
+    with pytest.raises(SystemExit, match=r"at forgeting \(did you mean forgetting\?\)"):
+        table(rows | {"finetune": {"published": {"forgeting": 99}}}, "--seeds", "1")

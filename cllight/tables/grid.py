@@ -33,12 +33,13 @@ class Grid:
             "rows": self.rows,
         }
 
-    def run(self, workers: Workers, rows: Sequence[Row], seeds: int) -> int:
+    def run(self, workers: Workers, rows: Sequence[Row], seeds: Sequence[int]) -> int:
         """The number of cells that failed. One that diverges is a finding, not a failure."""
         self.failures = 0
         report_outdated(self.path, self.this_call, self.earlier)
+        self._save()
         ready = self._tune(workers, rows)
-        jobs = [(row, seed) for seed in range(seeds) for row in ready]
+        jobs = [(row, seed) for seed in seeds for row in ready]
         for (row, seed), cell in workers.map(
             jobs, lambda job: self._job(job[0], self.rows[job[0].name]["chosen"], job[1])
         ):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from cllight.errors import require, require_positive
+from cllight.errors import StoppedError, require, require_non_negative, require_positive
 from cllight.files import write_text
 from cllight.fitting.identity import decides_results
 from cllight.runs.folder import RunFolder
@@ -17,9 +17,13 @@ from cllight.runs.plots import save_figure
 from cllight.tables.cells import run_cell
 from cllight.tables.figures import draw_table
 from cllight.tables.grid import Grid
+from cllight.tables.paths import check_paths
+from cllight.tables.record import Record
 from cllight.tables.render import to_csv, to_latex, to_markdown
 from cllight.tables.spec import read_table
-from cllight.tables.workers import Workers
+from cllight.tables.workers import OutOfTime, Workers
+
+UNFINISHED = 75  # the exit status for work that a later call will finish, as in sysexits.h
 
 
 def _protocol_changes(options: Sequence[str]) -> list[str]:
@@ -39,32 +43,48 @@ def _protocol_changes(options: Sequence[str]) -> list[str]:
 
 def run_table(
     name: str,
+    options: Sequence[str],
+    *,
     only: Sequence[str] | None,
-    seeds: int | None,
+    seed_count: int | None,
+    seed: int | None,
     jobs: int | None,
     short: bool,
     logs: Path,
-    options: Sequence[str],
+    deadline: float | None,
 ) -> None:
-    require_positive(seeds=seeds, jobs=jobs)
+    require_positive(seeds=seed_count, jobs=jobs)
+    require_non_negative(seed=seed or 0)
     protocol = _protocol_changes(options)
     table = read_table(name, short, given=[setting.partition(" ")[0] for setting in protocol])
     unknown = [row for row in only or () if row not in table.rows]
     require(not unknown, f"{name} has no row {', '.join(unknown)}; its rows are {', '.join(table.rows)}")
-    rows, seeds = [table.rows[row] for row in dict.fromkeys(only or table.rows)], seeds or table.seeds
+    rows = [table.rows[row] for row in dict.fromkeys(only or table.rows)]
+    seeds = range(seed_count or table.seeds) if seed is None else [seed]
     folder = logs / "tables" / (table.name + "-short" * short + "-changed" * bool(protocol))
 
-    cells = max(len(rows) * seeds, sum(len(row.candidates()) for row in rows))
+    cells = max(len(rows) * len(seeds), sum(len(row.candidates()) for row in rows))
     jobs = min(cells, jobs or torch.cuda.device_count() or usable_cores())
     work = partial(run_cell, logs / "cells", max(1, min(torch.get_num_threads(), usable_cores() // jobs)))
     with RunFolder(folder).locked():
         grid = Grid(table, options, protocol, folder / "table.json")
-        with Workers(work, jobs) as workers:
-            failures = grid.run(workers, rows, seeds)
-        for suffix, render in {"md": to_markdown, "csv": to_csv, "tex": to_latex}.items():
-            write_text(folder / f"table.{suffix}", render(grid.record))
-        if figure := draw_table(grid.record):
-            save_figure(figure, folder / "table.png")
-    print(to_markdown(grid.record))
-    print(f"saved in {folder}: table.md, table.csv, table.tex, table.png", file=sys.stderr)
+        try:
+            with Workers(work, jobs, deadline) as workers:
+                failures = grid.run(workers, rows, seeds)
+        except OutOfTime:
+            _publish(grid.record, folder)
+            raise StoppedError(
+                "the time limit came before the last cell; the same command goes on", UNFINISHED
+            ) from None
+        _publish(grid.record, folder)
     require(not failures, f"{failures} of the cells failed, for the reasons above")
+    check_paths(grid.record)
+
+
+def _publish(record: Record, folder: Path) -> None:
+    for suffix, render in {"md": to_markdown, "csv": to_csv, "tex": to_latex}.items():
+        write_text(folder / f"table.{suffix}", render(record))
+    if figure := draw_table(record):
+        save_figure(figure, folder / "table.png")
+    print(to_markdown(record))
+    print(f"saved in {folder}: table.md, table.csv, table.tex, table.png", file=sys.stderr)

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -17,6 +18,10 @@ Job = TypeVar("Job")
 
 
 class WorkerDied(Exception):
+    pass
+
+
+class OutOfTime(Exception):
     pass
 
 
@@ -38,10 +43,10 @@ def _serve(work: Callable[[Any, int], Any], slot: int, pipe: Connection, inherit
 
 
 class Workers:
-    """``work(job, slot)`` runs in up to ``count`` processes."""
+    """``work(job, slot)`` runs in up to ``count`` processes, until ``deadline`` on the monotonic clock."""
 
-    def __init__(self, work: Callable[[Any, int], Any], count: int) -> None:
-        self.work, self.count = work, count
+    def __init__(self, work: Callable[[Any, int], Any], count: int, deadline: float | None = None) -> None:
+        self.work, self.count, self.deadline = work, count, deadline
         # Forking saves each worker the seconds that importing torch takes.
         self.forking = sys.platform == "linux" and not torch.cuda.is_initialized()
         self.context: Any = multiprocessing.get_context("fork" if self.forking else "spawn")
@@ -65,6 +70,12 @@ class Workers:
             self.running[slot] = process, ours
         return self.running[slot][1]
 
+    def _answered(self, pipes: list[Connection]) -> list[Any]:
+        left = None if self.deadline is None else self.deadline - time.monotonic()
+        if (left is not None and left <= 0) or not (ready := wait(pipes, left)):
+            raise OutOfTime
+        return ready
+
     def map(self, jobs: Iterable[Job], payload: Callable[[Job], Any]) -> Iterator[tuple[Job, Any]]:
         """Each job with its result, or with a ``WorkerDied``, in order of completion."""
         waiting, idle = deque(jobs), deque(range(self.count))
@@ -75,7 +86,7 @@ class Workers:
                 busy[self._pipe_to(slot)] = slot, job
                 with suppress(OSError):
                     self._pipe_to(slot).send(payload(job))
-            for pipe in wait(list(busy)):
+            for pipe in self._answered(list(busy)):
                 slot, job = busy.pop(pipe)
                 idle.append(slot)
                 try:
