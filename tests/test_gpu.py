@@ -9,7 +9,7 @@ from cllight.fitting.fit import Fit
 
 pytestmark = pytest.mark.gpu
 GPU = ("--trainer.accelerator", "cuda", "--data.batch_size", 6, "--model.epochs", 4)
-GRAPHS = ("--model.cuda_graphs", True)
+GRAPHS, NO_GRAPHS = ("--model.cuda_graphs", True), ("--model.cuda_graphs", False)
 EXACT = (*GPU, "--trainer.precision", "64-true")
 
 
@@ -19,7 +19,7 @@ def weights(run):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_replayed_steps_equal_ordinary_ones(data, method):
-    fit(data, "ordinary", method, *EXACT)
+    fit(data, "ordinary", method, *EXACT, *NO_GRAPHS)
     replayed = fit(data, "replayed", method, *EXACT, *GRAPHS)
     assert method in CLOSED_FORM or any(replayed.graphs.graphs.values())
     torch.testing.assert_close(weights("replayed"), weights("ordinary"), rtol=1e-5, atol=1e-6)
@@ -28,7 +28,7 @@ def test_replayed_steps_equal_ordinary_ones(data, method):
 @pytest.mark.parametrize("extra", [("--model.optimizer", "adam", "--model.lr", 0.001), ("--model.momentum", 0.5)])
 def test_graphs_follow_a_changing_rate(data, extra):
     settings = (*EXACT, *extra, "--model.schedule", "cosine", "--data.crop_padding", 1, "--data.flip", True)
-    fit(data, "ordinary", "sgp", *settings)
+    fit(data, "ordinary", "sgp", *settings, *NO_GRAPHS)
     fit(data, "replayed", "sgp", *settings, *GRAPHS)
     torch.testing.assert_close(weights("replayed"), weights("ordinary"), rtol=1e-5, atol=1e-6)
 
@@ -47,7 +47,7 @@ class ForbidWaiting(TaskCallback):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("method", METHODS)
 def test_no_step_waits_for_the_device(data, method):
-    run = Fit(arguments(data, "run", method, *GPU))
+    run = Fit(arguments(data, "run", method, *GPU, *NO_GRAPHS))
     run.trainer.callbacks.append(ForbidWaiting())
     assert len(run.run().history) == 3
 
@@ -58,3 +58,10 @@ def test_half_precision_and_moves_between_devices(data, method):
     for tasks, accelerator in enumerate(("cuda", "cpu", "cuda"), start=1):
         fit(data, "run", method, *settings, "--trainer.accelerator", accelerator, "--data.first_tasks", tasks)
     assert results("run")["first_pass_acc"] > 60
+
+
+def test_a_run_has_one_memory_pool(data, monkeypatch):
+    pools, new_pool = [], torch.cuda.graph_pool_handle
+    monkeypatch.setattr(torch.cuda, "graph_pool_handle", lambda: pools.append(None) or new_pool())
+    fit(data, "run", "finetune", *GPU, *GRAPHS, "--model.schedule", "cosine")
+    assert len(pools) == 1
