@@ -15,12 +15,19 @@ from cllight.networks.intercept import Intercept
 Pair = tuple[int, int]
 Handler = Callable[["Call"], Tensor]
 
+CHANNEL_BLOCK = 16  # oneDNN's under AVX-512; it is 8 under AVX2
+
 
 class Geometry(NamedTuple):
     stride: Pair
     padding: Pair
     dilation: Pair
     groups: int
+
+
+def has_unsafe_stride(weight: Tensor, stride: tuple[int, ...]) -> bool:
+    """For a strided 1×1 channels-last convolution of few channels, oneDNN's weight gradient overruns its workspace."""
+    return stride != (1, 1) and weight.shape[1] < CHANNEL_BLOCK and weight.shape[2:] == (1, 1)
 
 
 class Call(NamedTuple):
@@ -37,10 +44,20 @@ class Call(NamedTuple):
         if self.handlers:
             return self.handlers[0](self._replace(handlers=self.handlers[1:]))
         if self.geometry is not None:
-            return F.conv2d(self.x, self.weight, self.bias, *self.geometry)
+            x, geometry = self.safe_convolution()
+            return F.conv2d(x, self.weight, self.bias, *geometry)
         if self.bias is None or self.bias_input is None:
             return F.linear(self.x, self.weight, self.bias)
         return F.linear(self.x, self.weight) + self.bias_input * self.bias
+
+    def safe_convolution(self) -> tuple[Tensor, Geometry]:
+        """The input and geometry to hand to torch. Where a stride is unsafe, the input is subsampled instead."""
+        assert self.geometry
+        if not (has_unsafe_stride(self.weight, self.geometry.stride) and self.x.is_cpu):
+            return self.x, self.geometry
+        (down, across), (top, left) = self.geometry[:2]
+        x = F.pad(self.x, (left, left, top, top)) if top or left else self.x
+        return x[..., ::down, ::across], self.geometry._replace(stride=(1, 1), padding=(0, 0))
 
     @property
     def map_size(self) -> tuple[int, ...]:

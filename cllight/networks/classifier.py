@@ -10,6 +10,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from cllight.attributes import setting
 from cllight.errors import CllightError
+from cllight.networks.calls import Call, handling, has_unsafe_stride
+from cllight.networks.layers import record_calls
 
 Statistics = Literal["stored", "batch"]
 
@@ -35,14 +37,19 @@ class Classifier(nn.Module):
         self.norms = [module for module in body.modules() if isinstance(module, _BatchNorm) and not pretrained]
         for norm in self.norms:
             _keep_statistics(norm)
+        self.has_unsafe_strides = False
         try:
             with torch.no_grad(), self.mode():
-                features = self.features(example.cpu()).shape[1]
+                features, calls = record_calls(lambda: self.features(example.cpu()))
         except (RuntimeError, AssertionError, ValueError) as error:
             raise CllightError(f"the network cannot take inputs of shape {shape}: {error}") from error
+        # A layer may be used only in training, and a convolution may have no layer.
+        convolutions = [(layer.weight, layer.stride) for layer in body.modules() if isinstance(layer, nn.Conv2d)]
+        convolutions += [(call.weight, call.geometry.stride) for call in calls if call.geometry]
+        self.has_unsafe_strides = any(has_unsafe_stride(weight, stride) for weight, stride in convolutions)
         # Dropout inflates the variances that a later norm sees, which can cost a test tens of points.
         self.noisy_statistics = bool(self.norms) and self._draws_in_training(example.cpu())
-        self.head: nn.Linear = getattr(body, "make_head", nn.Linear)(features, outputs)
+        self.head: nn.Linear = getattr(body, "make_head", nn.Linear)(features.shape[1], outputs)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
@@ -60,7 +67,11 @@ class Classifier(nn.Module):
 
     def features(self, inputs: Tensor) -> Tensor:
         """The head's inputs."""
-        return self.expansion(self.body(self.normalised(inputs)).flatten(1))
+        x = self.normalised(inputs)
+        if not self.has_unsafe_strides:
+            return self.expansion(self.body(x).flatten(1))
+        with handling(Call.run):  # watching calls costs time, so other networks go without
+            return self.expansion(self.body(x).flatten(1))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.features(inputs))

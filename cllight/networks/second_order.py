@@ -57,7 +57,8 @@ def _convolve(call: Call) -> Tensor:
         return call.run()
     device = call.x.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else call.weight.dtype
-    y = _partial([call.x.to(dtype), call.weight.to(dtype), call.x], OUTPUT, call.geometry)
+    x, geometry = call.safe_convolution()
+    y = _partial([x.to(dtype), call.weight.to(dtype), x], OUTPUT, geometry)
     return y if call.bias is None else y + call.bias.to(dtype)[:, None, None]
 
 
