@@ -92,13 +92,6 @@ def test_parallel_workers_share_the_work(extracted):
     assert sum(extracted) == 200 and len(found) == 3 and all(torch.equal(each, found[0]) for each in found)
 
 
-def test_a_damaged_cache_is_named(tmp_path):
-    cached_features(backbone(), images(2), torch.arange(2))
-    next(tmp_path.rglob("features.sqlite")).write_bytes(b"rubbish" * 99)
-    with pytest.raises(CllightError, match=r"features\.sqlite.*safe to delete"):
-        cached_features(backbone(), images(2), torch.arange(2))
-
-
 def test_pretrained_features_are_those_of_timms_own_pipeline(monkeypatch):
     monkeypatch.undo()  # the user's model cache
     try:

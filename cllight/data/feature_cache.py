@@ -1,9 +1,10 @@
 """A frozen backbone's features on disk, keyed by its weights, its preprocessing and each image's pixels."""
 
 import hashlib
-import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,12 @@ from torch import Tensor
 from tqdm import tqdm
 
 from cllight.data.examples import pick
-from cllight.errors import CllightError
+from cllight.data.vector_store import VectorStore, using_store
 from cllight.files import cache_folder
 from cllight.networks import winograd
 from cllight.networks.backbone import Backbone, Pretrained
 from cllight.networks.calls import handling
+from cllight.precision import without_tf32
 
 CHUNK = 128  # images committed at a time, and so the most that a kill loses
 CPU_BATCH = 16  # larger batches fall out of the processor's cache
@@ -28,6 +30,7 @@ def image_key(pixels: np.ndarray) -> bytes:
 
 
 @torch.no_grad()
+@without_tf32()
 def extract(model: Pretrained, images: Tensor) -> Tensor:
     """The features of uint8 images, in float32 on the images' device."""
     model.to(images.device)
@@ -37,6 +40,29 @@ def extract(model: Pretrained, images: Tensor) -> Tensor:
         return torch.cat([model(part.float() / 255).flatten(1) for part in images.split(CPU_BATCH)])
 
 
+class _Request:
+    """The features that one call wants, filled in as they are found."""
+
+    def __init__(self, keys: Sequence[bytes], images: Callable[[list[int]], Tensor]) -> None:
+        self.count, self.images = len(keys), images
+        self.positions: dict[bytes, list[int]] = {}  # of the keys that are still wanted
+        for position, key in enumerate(keys):
+            self.positions.setdefault(key, []).append(position)
+        self.buffer = bytearray()
+
+    def lacking(self, keys: list[bytes]) -> list[bytes]:
+        return [key for key in keys if key in self.positions]
+
+    def receive(self, vectors: dict[bytes, bytes]) -> None:
+        for key, vector in vectors.items():
+            self.buffer = self.buffer or bytearray(self.count * len(vector))
+            for position in self.positions.pop(key):
+                self.buffer[position * len(vector) : (position + 1) * len(vector)] = vector
+
+    def features(self) -> Tensor:
+        return torch.frombuffer(self.buffer, dtype=torch.float32).view(self.count, -1)
+
+
 class FeatureCache:
     """One SQLite file for each backbone. Processes that need the same images share the work."""
 
@@ -44,62 +70,33 @@ class FeatureCache:
         self.model = model
         self.path = (folder or cache_folder() / "features") / model.fingerprint / "features.sqlite"
 
-    @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with closing(sqlite3.connect(self.path, timeout=600)) as database:
-                database.execute("PRAGMA page_size = 32768")  # a small page would hold one vector and waste the rest
-                database.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, vector BLOB)")
-                yield database
-        except sqlite3.Error as error:
-            raise CllightError(f"cannot use the feature cache {self.path} ({error}); it is safe to delete") from error
-
     def features(self, keys: Sequence[bytes], images: Callable[[list[int]], Tensor]) -> Tensor:
-        """The features for ``keys``. ``images`` is asked for those positions that the cache lacks."""
-        with self._opened() as database:
-            chunks = [range(start, min(start + CHUNK, len(keys))) for start in range(0, len(keys), CHUNK)]
-            pending = [chunk for chunk in chunks if _missing(database, keys, chunk)]
-            total = sum(map(len, pending))
-            with tqdm(
-                total=total, desc="backbone features", unit="image", leave=False, disable=None if total else True
-            ) as bar:
-                # First whatever nobody else is working on; then wait for the rest.
-                for timeout in (0, -1):
-                    pending = [
-                        chunk for chunk in pending if not self._fill(database, keys, chunk, images, timeout, bar)
-                    ]
-            vectors = bytearray()
-            for key in keys:
-                vectors += database.execute("SELECT vector FROM features WHERE image = ?", (key,)).fetchone()[0]
-        return torch.frombuffer(vectors, dtype=torch.float32).view(len(keys), -1)
+        """The features for ``keys``. ``images`` is asked for those positions that the cache lacks, or holds damaged."""
+        request = _Request(keys, images)
+        using_store(self.path, partial(self._answer, request))
+        return request.features()
 
-    def _fill(
-        self,
-        database: sqlite3.Connection,
-        keys: Sequence[bytes],
-        chunk: range,
-        images: Callable[[list[int]], Tensor],
-        timeout: int,
-        bar: tqdm,
-    ) -> bool:
-        try:
-            with FileLock(self.path.with_name(f"{keys[chunk[0]][0] % 64}.lock"), timeout=timeout):
-                if missing := _missing(database, keys, chunk):
-                    vectors = extract(self.model, images(missing)).cpu().numpy()
-                    rows = [(keys[index], vector.tobytes()) for index, vector in zip(missing, vectors, strict=True)]
-                    with database:
-                        database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
-        except Timeout:
-            return False
-        bar.update(len(chunk))
-        return True
+    def _answer(self, request: _Request, store: VectorStore) -> None:
+        unique = [*request.positions]
+        chunks = [unique[start : start + CHUNK] for start in range(0, len(unique), CHUNK)]
+        for chunk in chunks:
+            request.receive(store.read(request.lacking(chunk)))
+        total = len(request.lacking(unique))
+        with tqdm(
+            total=total, desc="backbone features", unit="image", leave=False, disable=None if total else True
+        ) as bar:
+            # First whatever nobody else is working on; then wait for the rest.
+            for timeout, chunk in product((0, -1), chunks):
+                if lacking := request.lacking(chunk):
+                    with suppress(Timeout), FileLock(self.path.with_name(f"{chunk[0][0] % 64}.lock"), timeout=timeout):
+                        self._fill(request, store, lacking)
+                        bar.update(len(lacking))
 
-
-def _missing(database: sqlite3.Connection, keys: Sequence[bytes], chunk: range) -> list[int]:
-    wanted = {keys[index]: index for index in chunk}
-    found = database.execute(f"SELECT image FROM features WHERE image IN ({','.join('?' * len(wanted))})", [*wanted])
-    return sorted(wanted[key] for key in wanted.keys() - {key for (key,) in found})
+    def _fill(self, request: _Request, store: VectorStore, keys: list[bytes]) -> None:
+        request.receive(store.read(keys))  # another process may have just computed them
+        if lacking := request.lacking(keys):
+            vectors = extract(self.model, request.images([request.positions[key][0] for key in lacking])).cpu().numpy()
+            request.receive(store.add({key: vector.tobytes() for key, vector in zip(lacking, vectors, strict=True)}))
 
 
 def cached_features(backbone: Backbone, images: Tensor, rows: Tensor) -> Tensor:
