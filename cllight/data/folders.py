@@ -1,5 +1,6 @@
 """A benchmark's data set, stored as one folder for each class and read into memory."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 
@@ -7,18 +8,23 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
+from cllight.data.class_folders import list_folder
 from cllight.data.dataset import Dataset
 from cllight.data.images import read_image
-from cllight.data.listing import list_images
+from cllight.data.listing import Found, printable, some_of
 from cllight.errors import require
 
 Listing = dict[str, list[str]]
 TEST_SHARE, TEST_SEED = 1 / 6, 1234  # for a set that comes undivided; MiniImageNet's 600 become 500 and 100
 
 
-def list_splits(folder: Path) -> tuple[Listing, Listing]:
+def list_splits(folder: Path, permuted: bool = False) -> tuple[Listing, Listing]:
     """Training and test files by class. ``val/`` is the test set where there is no ``test/``."""
-    found = list_images(folder)
+    found = list_folder(folder)
+    if permuted:
+        _require_no_domains(folder, found)
+    for note in found.notes:
+        logging.getLogger("cllight").warning(printable(note))
     if len({entry.label for entry in found.entries}) == len({(entry.label, entry.split) for entry in found.entries}):
         # MiniImageNet's few-shot layout divides the classes, not their images.
         found.entries = [entry._replace(split="train") for entry in found.entries]
@@ -36,6 +42,18 @@ def list_splits(folder: Path) -> tuple[Listing, Listing]:
         cut = round(len(files) * TEST_SHARE)
         test[name], train[name] = shuffled[:cut], shuffled[cut:]
     return train, test
+
+
+def _require_no_domains(folder: Path, found: Found) -> None:
+    """Two levels of folders are domains and classes, in one order or the other. ``CLASS/images/`` is only classes."""
+    inner = sorted(set().union(*found.inner_folders.values()))
+    outer = sorted({entry.label for entry in found.entries})
+    require(
+        len(inner) < 2 or 2 * len(found.inner_folders) < len(outer),
+        f"{folder} has two levels of folders, {some_of(outer)} above {some_of(inner)}, as a set of domains does. "
+        "data.scenario domain cannot read domains from folders: it would take the upper level for the classes, and "
+        "make its domains by permuting their pixels",
+    )
 
 
 def read_folder(folder: Path, train: Listing, test: Listing, size: tuple[int, int] | None, grey: bool) -> Dataset:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
@@ -13,10 +13,12 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from cllight.data.class_folders import list_folder
+from cllight.data.csv_listing import list_csv
 from cllight.data.disk_rows import DiskRows
 from cllight.data.feature_cache import CHUNK, FeatureCache, image_key
 from cllight.data.images import Framing, Picture, in_parallel, read_picture
-from cllight.data.listing import Columns, Entry, Found, list_images, printable
+from cllight.data.listing import Columns, Entry, Found, printable
 from cllight.distributed import world_size
 from cllight.errors import CllightError, require
 
@@ -79,6 +81,18 @@ class _Screen:
         return False
 
 
+def list_images(
+    source: Path, columns: Columns | None = None, run: Path | None = None, known: Collection[str] = ()
+) -> Found:
+    """The images of a folder or a CSV file. ``run`` is the learner's folder, and ``known`` are its classes."""
+    require(source.exists(), f"there is no folder or CSV file {source}")
+    columns = columns or Columns()
+    if not source.is_dir():
+        return list_csv(source, columns)
+    require(columns == Columns(), f"{source} is a folder, and only a CSV file has columns to name")
+    return list_folder(source, run, known)
+
+
 def take_in(
     source: Path,
     side: int,
@@ -92,7 +106,7 @@ def take_in(
     framing: Framing | None = None,
 ) -> Intake:
     """With a ``cache`` the inputs are its backbone's features. ``learnt`` holds the label of each image seen before."""
-    found = list_images(source, columns, run)
+    found = list_images(source, columns, run, set(learnt.values()))
     found.drop_untrained_classes()
     screen, inputs = _Screen(learnt, found.problems), DiskRows()
     places: dict[_Key, int] = {}

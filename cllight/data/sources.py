@@ -36,14 +36,15 @@ def data_root(root: str | None) -> Path:
     return Path(root or os.environ.get("CLLIGHT_DATA") or cache_folder() / "data").expanduser()
 
 
-def load_dataset(name: str, root: str | None = None) -> Dataset:
+def load_dataset(name: str, root: str | None = None, permuted: bool = False) -> Dataset:
+    """``permuted`` says that domains will be made by permuting pixels, which is wrong for a set that has its own."""
     if name == "digits":
         return _digits()
     archive, folder = data_root(root) / f"{name}.npz", data_root(root) / name
     known = KNOWN.get(name, Known())
     if not archive.exists():
         if folder.is_dir():
-            return read_folder(folder, *list_splits(folder), known.size, known.grey)
+            return read_folder(folder, *list_splits(folder, permuted), known.size, known.grey)
         advice = f"put {archive} there (arrays {', '.join(KEYS)}), or a folder for each class under {folder}"
         require(known.torchvision_class, f"no data set {name}: {advice}")
         try:

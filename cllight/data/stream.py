@@ -109,7 +109,7 @@ class TaskStream(LightningDataModule):
     def setup(self, stage: str | None = None) -> None:
         if self.tasks:
             return
-        dataset = load_dataset(self.source, self.root)
+        dataset = load_dataset(self.source, self.root, permuted=self.scenario == "domain")
         channels = dataset.x_train.shape[-1]
         fits = {len(self.mean), len(self.std)} <= {1, channels}
         require(fits, f"data.mean and data.std need one value, or one for each of the images' {channels} channels")

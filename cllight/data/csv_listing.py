@@ -1,0 +1,121 @@
+"""Read a CSV file that lists images, as spreadsheets and scripts save it."""
+
+import csv
+import io
+import json
+import os
+import unicodedata
+from collections import Counter
+from dataclasses import astuple
+from pathlib import Path
+
+from cllight.data.csv_columns import LABEL_HEADINGS, NO_COLUMN, PATH_HEADINGS, Column, choose_columns, split_in
+from cllight.data.images import looks_like_image, named_like_image
+from cllight.data.listing import Columns, Entry, Found, class_name, letters
+from cllight.errors import CllightError
+from cllight.text import from_csv
+
+Row = tuple[int, list[str]]  # its line, and its cells
+TOP_ROWS = 20  # searched for the headings, and for files that exist
+SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+
+
+def list_csv(file: Path, wanted: Columns) -> Found:
+    headings, rows = _read_table(file, wanted)
+    lengths = Counter(len(cells) for _, cells in rows)
+    width = len(headings) or max(sorted(lengths), key=lengths.__getitem__)
+    columns = []
+    for index in range(width):
+        cells = [row[index] if index < len(row) else "" for _, row in rows]
+        files = [_image_named(cell, file.parent) for cell in cells[:TOP_ROWS]]
+        columns.append(Column(index + 1, headings[index] if headings else "", cells, files))
+    try:
+        paths, labels, splits = choose_columns(columns, wanted)
+    except CllightError as error:
+        raise CllightError(f"{file}: {error}") from error
+    found = Found()
+    for place, (line, cells) in enumerate(rows):
+        path, label = paths.cells[place], labels.cells[place]
+        split = split_in(splits, place) if splits else "train"
+        if any(cells[width:]):
+            problem = f"it has more than {width} columns; quote text that holds the separator"
+        elif not path or not label or label in SPREADSHEET_ERRORS:
+            problem = "it needs a path and a label"
+        elif not split:
+            assert splits
+            problem = f"its split, {splits.cells[place]}, is not train, val or test"
+        else:
+            found.entries.append(Entry(_locate(path, file.parent), class_name(label), split))
+            continue
+        found.problems.append(f"{file}, line {line}: {problem}")
+    if splits and found.entries and all(entry.split != "train" for entry in found.entries):
+        raise CllightError(
+            f"{file} holds no training image, going by column {splits}; --split-column {NO_COLUMN} learns every row"
+        )
+    found.require_training_images(file)
+    if labels.heading and labels.name not in LABEL_HEADINGS and wanted.label is None:
+        found.notes.append(f"the labels are taken from column {labels}; --label-column names another")
+    return found
+
+
+def _read_table(file: Path, wanted: Columns) -> tuple[list[str], list[Row]]:
+    """The headings, if there are any, and the rows below them."""
+    content = file.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+        tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise CllightError(
+            f"{file} is not a folder, or a CSV file in UTF-8 or UTF-16; from a spreadsheet, save it as CSV UTF-8"
+        ) from error
+    for rows in tables:
+        for index, (_, cells) in enumerate(rows[:TOP_ROWS]):
+            if _are_headings(cells, wanted):
+                return _below(cells, rows[index + 1 :])
+    # With no familiar headings, the separator is the one that lays bare the most images.
+    evidence = [[_evidence(cells, file.parent) for _, cells in rows[:TOP_ROWS]] for rows in tables]
+    marks, rows = max(zip(evidence, tables, strict=True), key=lambda pair: sum(pair[0]))
+    if not any(marks):
+        raise CllightError(f"{file} needs the columns path and label, but no row near its top names an image")
+    first = next(index for index, mark in enumerate(marks) if mark)
+    above = [cells for _, cells in rows[:first] if sum(map(bool, cells)) > 1]
+    return _below(above[-1] if above else [], rows[first:])
+
+
+def _rows(text: str, delimiter: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return [(reader.line_num, cells) for row in reader if any(cells := [from_csv(cell.strip()) for cell in row])]
+
+
+def _below(headings: list[str], rows: list[Row]) -> tuple[list[str], list[Row]]:
+    return headings, [row for row in rows if row[1] != headings]  # joined files repeat their headings
+
+
+def _are_headings(cells: list[str], wanted: Columns) -> bool:
+    names = set(map(letters, cells))
+    path, label, _ = (letters(str(name)) if name and not str(name).isdecimal() else None for name in astuple(wanted))
+    return all(
+        chosen in names or not names.isdisjoint(usual)
+        for chosen, usual in ((path, PATH_HEADINGS), (label, LABEL_HEADINGS))
+    )
+
+
+def _evidence(cells: list[str], beside: Path) -> int:
+    """That this is a row of data: 2 if it names an image that is there, 1 if it only seems to."""
+    if len(cells) < 2:
+        return 0
+    if any(_image_named(cell, beside) for cell in cells):
+        return 2
+    return int(any(map(named_like_image, cells)))
+
+
+def _image_named(cell: str, beside: Path) -> str | None:
+    path = _locate(cell, beside)
+    return os.path.realpath(path) if os.path.isfile(path) and looks_like_image(path) else None
+
+
+def _locate(cell: str, beside: Path) -> str:
+    """A path is relative to the CSV file, and may have been typed on another system."""
+    spellings = [cell, *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))]
+    paths = [os.path.join(beside, os.path.expanduser(spelling)) for spelling in spellings]
+    return next(filter(os.path.exists, paths), paths[0])
