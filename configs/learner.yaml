@@ -3,7 +3,7 @@ model:
   init_args:
     network:
       class_path: cllight.networks.Backbone
-      init_args: {name: vit_small_patch14_dinov2.lvd142m, image_size: 224}
+      init_args: {name: vit_small_patch14_dinov2.lvd142m}
     # For the methods that train:
     optimizer: adam
     lr: 0.001

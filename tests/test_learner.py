@@ -105,9 +105,10 @@ def test_the_default_learner_moves_between_machines(two, tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "cache")
     assert [score.after for score in learn("farm", run="elsewhere")] == [100, 100]
     found = results("elsewhere")
-    assert (found["stored_examples"], found["held_out_examples"], found["acc"]) == (0, 10, 100)
+    assert (found["stored_examples"], found["held_out_examples"], found["acc"]) == (0, 70, 100)
     state = load_checkpoint(Path("elsewhere/last.ckpt"))["FolderStream"]
-    assert all(task["inputs"].ndim == 2 and task["inputs"].is_floating_point() for task in state["tasks"])
+    kept = [part["inputs"] for part in (*state["tasks"], state["sample"])]
+    assert all(inputs.ndim == 2 and inputs.is_floating_point() for inputs in kept)
     assert all(str(tmp_path).encode() not in content for content in files_in("elsewhere").values())
     assert labels(write_classes("unseen", ["cat", "dog", "hen"], 3, 500), "elsewhere") == {
         ("cat", "cat"),
@@ -213,7 +214,9 @@ def test_rare_tiny_and_single_classes(options):
     learn(write_classes("single", {"cow": 3}))
     names = ["cat", "dog", "hen", "cow"]
     assert labels(write_classes("unseen", names, 3, 900)) >= {(name, name) for name in names}
-    assert any("scored on its training images" in note for note in results("run")["notes"])
+    assert results("run")["unscored_classes"] == (
+        ["cat", "hen", "cow"] if "--model.memory_size=12" in options else ["cat"]
+    )
 
 
 def test_the_held_out_set_can_be_turned_off(two):
@@ -221,10 +224,8 @@ def test_the_held_out_set_can_be_turned_off(two):
     old, new = learn("farm", "--trainer.logger=true")
     assert (old.before, old.after, new.after) == (None, None, 100)
     assert (results("run")["matrix"], results("run")["held_out_examples"]) == ([[100], [None, 100]], 0)
-    assert not any(
-        task["inputs"].untyped_storage().nbytes()
-        for task in load_checkpoint(Path("run/last.ckpt"))["FolderStream"]["tasks"]
-    )
+    state = load_checkpoint(Path("run/last.ckpt"))["FolderStream"]
+    assert not any(part["inputs"].untyped_storage().nbytes() for part in (*state["tasks"], state["sample"]))
     assert "no held-out set" in refusal(["forecast", "run", "farm"])
 
 
@@ -304,7 +305,7 @@ def test_a_class_topped_up_a_photo_at_a_time_is_weighed_as_if_it_came_at_once(me
         learn(write_classes("growing", {"dog": count}))
     sums = [state["fitting.by_class"] + state["held_out.by_class"] for state in (tensors("run"), tensors("once"))]
     torch.testing.assert_close(*sums)
-    assert all(each.confidence > 0.8 and each.label in each.path for each in cllight.predict("run", whole))
+    assert all(each.label in each.path for each in cllight.predict("run", whole))
 
 
 def test_undo_recovers_from_a_damaged_checkpoint(two):

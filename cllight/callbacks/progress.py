@@ -46,9 +46,7 @@ class TaskProgress(ProgressBar, TaskCallback):
     def on_task_recorded(self, method: "Method") -> None:
         if self.enabled:
             record = method.history[-1]
-            mean = fmean(each for each in record["accuracy"] if each is not None)
-            line = f"task {len(method.history)}/{method.stream.stop}: {record['accuracy'][-1]:.1f}% on it, "
-            line += f"{mean:.1f}% on all so far"
+            line = f"task {len(method.history)}/{method.stream.stop}: {_scores(record)}"
             line += f" ({record['epochs']} epochs, {record['train_seconds']:.1f} s)" if record["epochs"] else ""
             tqdm.write(line, file=sys.stderr)
 
@@ -57,3 +55,11 @@ class TaskProgress(ProgressBar, TaskCallback):
 
     def on_exception(self, trainer: Trainer, method: Any, exception: BaseException) -> None:
         self.bar.close()
+
+
+def _scores(record: dict[str, Any]) -> str:
+    """A learner may have tasks and classes that cannot be scored, and then no figure stands for all of them."""
+    scores = record["accuracy"]
+    if None in scores or record["measurements"].get("unscored_classes"):
+        return "learnt"
+    return f"{scores[-1]:.1f}% on it, {fmean(scores):.1f}% on all so far"

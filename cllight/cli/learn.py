@@ -1,9 +1,16 @@
 """``cllight learn``."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from cllight.cli.parser import OneLineParser, add_learner_arguments, print_scores
+from cllight.cli.parser import OneLineParser, add_learner_arguments, chosen_columns, print_scores
 from cllight.cli.startup import start
+
+if TYPE_CHECKING:
+    from cllight.data.folder_stream import ClassCount
+    from cllight.learning.learn import Lesson, TaskScore
+
+ENOUGH_EXAMPLES = 400  # with these, a proportion is known to within 5 points
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -12,9 +19,50 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--name", help="the task's name (default: the folder's)")
     chosen, options = parser.parse_known_args(arguments)
     start()
+    from cllight.data.listing import Columns
     from cllight.distributed import is_first_rank
-    from cllight.learning.learn import learn
+    from cllight.learning.learn import teach
 
-    scores = learn(chosen.run, chosen.folder, *options, name=chosen.name, skip_problems=chosen.skip_problems)
+    lesson = teach(
+        chosen.run,
+        chosen.folder,
+        *options,
+        name=chosen.name,
+        skip_problems=chosen.skip_problems,
+        columns=Columns(**chosen_columns(chosen)),
+        show_classes=_print_classes,
+    )
     if is_first_rank():
-        print_scores(("task", "before", "after"), [(score.name, score.before, score.after) for score in scores])
+        _print_lesson(lesson)
+
+
+def _print_classes(counts: list["ClassCount"]) -> None:
+    new = [_described(count) for count in counts if not count.images_before]
+    known = [_described(count) for count in counts if count.images_before]
+    for kind, classes in (("new", new), ("known", known)):
+        if classes:
+            print(
+                f"{len(classes)} {kind} {'class' if len(classes) == 1 else 'classes'}: {', '.join(classes)}", flush=True
+            )
+
+
+def _described(count: "ClassCount") -> str:
+    images = f"{count.images} more, had {count.images_before}" if count.images_before else f"{count.images}"
+    tests = f", and {count.test_images} to test" if count.test_images else ""
+    return f"{count.name} ({images}{tests})"
+
+
+def _print_lesson(lesson: "Lesson") -> None:
+    confidence = lesson.assessment.confidence
+    if confidence and 0 < confidence.examples < ENOUGH_EXAMPLES:
+        noise = 98 / confidence.examples**0.5  # the widest 95% interval of a proportion
+        print(f"confidence is calibrated on {confidence.examples} images, so it may be off by up to {noise:.0f} points")
+    print_scores(("task", "before", "after"), [(_label(score), score.before, score.after) for score in lesson.scores])
+
+
+def _label(score: "TaskScore") -> str:
+    """A figure that covers only some of a task's classes says so on its own line."""
+    if score.after is None or not score.left_out:
+        return score.name
+    left_out = ", ".join(score.left_out) if len(score.left_out) <= 3 else f"{len(score.left_out)} classes"
+    return f"{score.name} (without {left_out})"

@@ -30,5 +30,6 @@ def main(arguments: Sequence[str]) -> None:
             unread += 1
             print(answer, file=sys.stderr)
         else:
-            writer.writerow((for_csv(answer.path), for_csv(answer.label), f"{answer.confidence:.4f}"))
+            confidence = "" if answer.confidence is None else f"{answer.confidence:.4f}"
+            writer.writerow((for_csv(answer.path), for_csv(answer.label), confidence))
     require(not unread, f"{unread} of the files could not be read; they are named above")

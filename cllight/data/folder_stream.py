@@ -1,7 +1,10 @@
 """A learner's DataModule: what it remembers of its old tasks, and one new folder."""
 
 import hashlib
+import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,14 +13,27 @@ from torch import Tensor
 
 from cllight.data.examples import Examples
 from cllight.data.feature_cache import FeatureCache
+from cllight.data.images import Framing
 from cllight.data.intake import take_in
-from cllight.data.listing import class_name, require_class_count
+from cllight.data.listing import Columns, class_name, require_class_count
+from cllight.data.sample import Sample
 from cllight.data.stream import Task, TaskStream
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.backbone import Backbone
 
 HELD_OUT_SHARE, SMALLEST_CLASS_TO_SPLIT = 0.15, 4
+USUAL_HELD_OUT = 50
 PLANNED_TASKS = 10
+
+
+@dataclass(frozen=True)
+class ClassCount:
+    """What a folder adds to a class."""
+
+    name: str
+    images: int
+    test_images: int  # from the folder's own test or validation split
+    images_before: int  # 0 for a new class
 
 
 class FolderStream(TaskStream):
@@ -26,8 +42,8 @@ class FolderStream(TaskStream):
     Args:
         scenario: ``class``: one head over all classes. ``task``: a prediction names its task.
         image_size: The side that images are scaled to. A pretrained backbone uses its own.
-        held_out: The most images of a class that are set aside, and kept, to score this task now and later. With 0,
-            none is set aside or kept.
+        held_out: The most images of a class in a folder that are kept, to score and calibrate the learner now and
+            later. A method that trains sets them aside; a closed-form head learns them too. With 0, none is kept.
         validation: The share held out for the plateau schedule, where the folder has no ``val/``.
         batch_size: Images a step.
         mean: Subtracted from pixels in [0, 1]; one value, or one for each channel.
@@ -37,12 +53,14 @@ class FolderStream(TaskStream):
     """
 
     balances_classes = True
+    sample: Sample  # the training examples that a closed-form head is scored on, each left out in turn
+    new_training: Sample  # all of the newest task's
 
     def __init__(
         self,
         scenario: Literal["class", "task"] = "class",
         image_size: int = 64,
-        held_out: int = 50,
+        held_out: int = USUAL_HELD_OUT,
         validation: float = 0.0,
         batch_size: int = 32,
         mean: Sequence[float] = (0.5,),
@@ -58,7 +76,11 @@ class FolderStream(TaskStream):
         require_non_negative(held_out=held_out)
         require({len(mean), len(std)} <= {1, 3}, "data.mean and data.std need one value or three")
         self.side, self.held_out = image_size, held_out
-        self.kept: list[bool] = []  # whether each task's test examples go into the checkpoint
+        self.sample_size = held_out or USUAL_HELD_OUT  # a task that keeps nothing is still scored as it is learnt
+        self.leaves_one_out = False  # whether the method can score its own training examples, so that none is set aside
+        self.kept: list[bool] = []  # whether each task's examples for scoring go into the checkpoint
+        self.assessment: dict[str, Any] | None = None  # the latest scores and calibration
+        self.class_counts: list[ClassCount] = []
         self.classes: list[str] = []
         self.keys = self.key_labels = torch.empty(0, dtype=torch.long)  # of every image seen, to recognise it again
         self.notes: list[str] = []
@@ -66,6 +88,7 @@ class FolderStream(TaskStream):
     def restore(self, state: dict[str, Any], device: torch.device) -> None:
         self.classes, self.side, self._example = list(state["classes"]), state["side"], state["example"]
         self.keys, self.key_labels = state["keys"], state["key_labels"]
+        self.sample, self.assessment = Sample.from_states([state["sample"]], device), state["assessment"]
         for index, task in enumerate(state["tasks"]):
             labels = task["labels"].to(device)
             rows = torch.arange(len(labels), device=device)
@@ -74,14 +97,23 @@ class FolderStream(TaskStream):
         self.stop, self.kept = len(self.tasks), [True] * len(self.tasks)
 
     def add_folder(
-        self, source: Path, name: str | None, cache: FeatureCache | None, device: torch.device, skip: bool
+        self,
+        source: Path,
+        name: str | None,
+        cache: FeatureCache | None,
+        device: torch.device,
+        skip: bool,
+        *,
+        columns: Columns | None = None,
+        run: Path | None = None,
+        framing: Framing | None = None,
     ) -> bool:
         """Make the folder the next task. False if it holds no training image that is new."""
         name = self._task_name(source, name)
         learnt = dict(zip(self.keys.tolist(), (self.classes[label] for label in self.key_labels.tolist()), strict=True))
-        intake = take_in(source, self.side, cache, device, learnt, skip)
+        intake = take_in(source, self.side, cache, device, learnt, skip, columns=columns, run=run, framing=framing)
         names = sorted({entry.label for entry in intake.entries if entry.split == "train"})
-        self.notes = intake.notes
+        self.notes = [*intake.notes, *_near_names([*self.classes, *names])]
         if not names:
             return False
         # A task's head is its own, so there a class seen before gets another output under the same name.
@@ -91,7 +123,6 @@ class FolderStream(TaskStream):
         output_of = {label: outputs[label] for label in names}
         self.classes += added
         require_class_count(len(self.classes), source)
-        self._note_near_names()
         labels = torch.tensor([output_of.get(entry.label, -1) for entry in intake.entries], device=device)
         rows = torch.arange(len(labels), device=device)
         everything = Examples(intake.inputs, rows, labels, torch.full_like(rows, len(self.tasks)))
@@ -104,12 +135,19 @@ class FolderStream(TaskStream):
             for split in ("train", "val", "test")
         )
         task = Task(name, sorted(output_of.values()), *self._divide(train, validation, test))
+        keys = torch.tensor(intake.keys)
+        self._take_sample(Sample(task.train, keys.to(device)[task.train.rows]), device)
         self.tasks.append(task)
         self.kept.append(self.held_out > 0)
         # Other validation and test images may yet be taught.
         used = torch.cat([train.rows, task.test.rows[: None if self.held_out else 0]]).unique().cpu()
-        self.keys = torch.cat([self.keys, torch.tensor(intake.keys)[used]])
+        self.keys = torch.cat([self.keys, keys[used]])
         self.key_labels = torch.cat([self.key_labels, labels.cpu()[used]])
+        before = Counter(learnt.values())
+        added_now = Counter((entry.label, entry.split == "train") for entry in intake.entries)
+        self.class_counts = [
+            ClassCount(label, added_now[label, True], added_now[label, False], before[label]) for label in names
+        ]
         self.stop, self._example = len(self.tasks), torch.zeros_like(train[:1].x.cpu()).repeat_interleave(2, dim=0)
         return True
 
@@ -118,15 +156,31 @@ class FolderStream(TaskStream):
         if self.held_out:
             if len(test) > len(test.first_of_each_class(self.held_out)):
                 self.notes.append(f"scoring on {self.held_out} test images of each class; --data.held_out sets that")
-            train, more = _set_aside(train, HELD_OUT_SHARE * ~torch.isin(train.labels, test.labels), self.held_out)
-            test = Examples.union([test.first_of_each_class(self.held_out), more])
+            test = test.first_of_each_class(self.held_out)
+            if not self.leaves_one_out:
+                train, more = _set_aside(train, HELD_OUT_SHARE * ~torch.isin(train.labels, test.labels), self.held_out)
+                test = Examples.union([test, more])
         if self.validation and not len(validation):
             train, validation = _set_aside(
                 train, torch.full_like(train.labels, self.validation, dtype=torch.float), len(train)
             )
-        if not len(test):
-            self.notes.append("no image is held out, so this task is scored on its training images")
-        return train, validation, test if len(test) else train
+        return train, validation, test
+
+    def _take_sample(self, training: Sample, device: torch.device) -> None:
+        """The lowest keys of each call include the lowest of all, so the choice among them is that of a single call."""
+        old = [self.sample.state()] if self.tasks else []
+        new = training.evenly(self.sample_size if self.leaves_one_out else 0)
+        self.new_training, self.sample = training, Sample.from_states([*old, new.state()], device)
+
+    def kept_sample(self) -> Sample:
+        """Without the newest task's, if that is to keep nothing."""
+        tasks = self.sample.examples.tasks
+        return self.sample.subset(torch.tensor(self.kept, device=tasks.device)[tasks])
+
+    def examples_by_task(self) -> list[int]:
+        """How many examples each task keeps to be scored on."""
+        sampled = self.kept_sample().examples.tasks.bincount(minlength=len(self.tasks)).tolist()
+        return [len(task.test) * kept + more for task, kept, more in zip(self.tasks, self.kept, sampled, strict=True)]
 
     def _task_name(self, source: Path, wanted: str | None) -> str:
         taken = {task.name for task in self.tasks}
@@ -135,12 +189,6 @@ class FolderStream(TaskStream):
         return next(
             each for each in (name, *(f"{name} ({count + 2})" for count in range(len(taken)))) if each not in taken
         )
-
-    def _note_near_names(self) -> None:
-        first: dict[str, str] = {}
-        for name in self.classes:
-            if first.setdefault(name.casefold(), name) != name:
-                self.notes.append(f"{first[name.casefold()]} and {name} differ only in case, and are two classes")
 
     def setup(self, stage: str | None = None) -> None:
         """``restore`` and ``add_folder`` have done it."""
@@ -171,11 +219,10 @@ class FolderStream(TaskStream):
 
     def description(self) -> dict[str, Any]:
         content = self.keys.numpy().tobytes() + self.key_labels.numpy().tobytes() + repr(self.classes).encode()
-        held = sum(len(task.test) * kept for task, kept in zip(self.tasks, self.kept, strict=True))
         return {
             "data_fingerprint": hashlib.sha256(content).hexdigest()[:16],
             "classes": self.classes,
-            "held_out_examples": held,
+            "held_out_examples": sum(self.examples_by_task()),
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -186,6 +233,8 @@ class FolderStream(TaskStream):
             "example": self._example,
             "keys": self.keys,
             "key_labels": self.key_labels,
+            "sample": self.kept_sample().state(),
+            "assessment": self.assessment,
             "tasks": [
                 {"name": task.name, "outputs": list(task.outputs), "inputs": batch.x, "labels": batch.y.clone()}
                 for task, batch in zip(self.tasks, kept, strict=True)
@@ -193,7 +242,19 @@ class FolderStream(TaskStream):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """``restore`` has done it, before the new folder was read."""
+        """``restore`` has done the rest, before the new folder was read. A resumed call may be further on."""
+        self.assessment = state_dict["assessment"]
+
+
+def _near_names(classes: Sequence[str]) -> list[str]:
+    alike: dict[str, list[str]] = {}
+    for name in dict.fromkeys(classes):
+        alike.setdefault(re.sub(r"[\s_]", "", name.casefold()), []).append(f'"{name}"')
+    return [
+        f"{' and '.join(names)} differ only in case, spaces or underscores, and are separate classes"
+        for names in alike.values()
+        if len(names) > 1
+    ]
 
 
 def _set_aside(examples: Examples, shares: Tensor, most: int) -> tuple[Examples, Examples]:

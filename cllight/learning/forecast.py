@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torch
 from lightning.pytorch.utilities.seed import isolate_rng
-from torch import Tensor
 
-from cllight.data.examples import Examples
+from cllight.data.listing import Columns
 from cllight.errors import require
+from cllight.learning.assessment import assess
+from cllight.learning.exams import Answers
 from cllight.learning.learner_fit import LearnerFit
-from cllight.learning.scores import ScoreBefore, accuracy, answers
+from cllight.learning.scores import Scorer, tell
 from cllight.learning.store import LearnerFolder
 from cllight.methods.closed_form import ClosedForm
+from cllight.precision import without_tf32
 from cllight.runs.plots import new_figure
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class ClassRisk:
 
 @dataclass(frozen=True)
 class Forecast:
-    """Accuracies are in percent, on the learner's held-out sets."""
+    """Accuracies are in percent, on the examples that the learner keeps for scoring."""
 
     tasks: list[TaskForecast]
     classes_at_risk: list[ClassRisk]  # the largest fall first
@@ -56,7 +57,10 @@ class Forecast:
 
 
 @isolate_rng()
-def forecast(run: str | Path, folder: str | Path, *options: str, skip_problems: bool = False) -> Forecast:
+@without_tf32()
+def forecast(
+    run: str | Path, folder: str | Path, *options: str, skip_problems: bool = False, columns: Columns | None = None
+) -> Forecast:
     """Rehearse ``learn`` on a throwaway copy of the learner in ``run``: whole where that is cheap, else in short."""
     learner = LearnerFolder(Path(run))
     with tempfile.TemporaryDirectory() as scratch:
@@ -67,36 +71,36 @@ def forecast(run: str | Path, folder: str | Path, *options: str, skip_problems: 
         ]
         fit = LearnerFit(learner, learner.load(), [*map(str, options), *quiet], Path(scratch))
         method, stream, old = fit.model, fit.datamodule, list(fit.datamodule.tasks)
-        require(
-            any(len(task.test) for task in old), f"{run} keeps no held-out set, so there is nothing to forecast with"
-        )
-        before = ScoreBefore(len(stream.classes))
-        is_new = fit.read(Path(folder), None, skip_problems)
+        nothing_kept = f"{run} keeps no held-out set, so there is nothing to forecast with"
+        require(any(stream.examples_by_task()), nothing_kept)
+        is_new = fit.read(Path(folder), None, skip_problems, columns)
         exact = not is_new or fit.frozen is not None or isinstance(method, ClosedForm)
         if is_new:
             method.final_task = not isinstance(method, ClosedForm)
             if not exact:
                 _shorten(fit)
-            fit.trainer.callbacks.append(before)  # type: ignore[attr-defined]
+            scorer = Scorer(method, stream, asks_old_tasks=True)
+            fit.trainer.callbacks.append(scorer)  # type: ignore[attr-defined]
             fit.trainer.fit(method, datamodule=stream, ckpt_path=learner.checkpoint, weights_only=True)
-            now, after = before.answers, answers(method.to(fit.device), len(stream.classes))
+            now, after, notes = scorer.before, scorer.after, method.history[-1]["notes"]
         else:
-            now = after = answers(fit.restored, len(stream.classes))
+            assessment, now = assess(fit.restored, stream)
+            after, notes = now, [*stream.notes, *assessment.notes]
+            tell(fit.trainer, *assessment.notes)
+    # A class that can be scored only once the folder adds to it has no figure to compare with.
     scored = [
-        (task, one, two) for task, one, two in zip(old, now, after, strict=False) if one is not None and two is not None
+        (task, one, two.among(one.labels)) for task, one, two in zip(old, now, after, strict=False) if len(one.labels)
     ]
+    require(scored, nothing_kept)
     tasks = [
-        TaskForecast(
-            task.name, accuracy(one, task.test.labels) or 0.0, accuracy(two, task.test.labels) or 0.0, len(one)
-        )
+        TaskForecast(task.name, one.accuracy() or 0.0, two.accuracy() or 0.0, len(one.labels))
         for task, one, two in scored
     ]
-    labels = Examples.union([task.test for task, *_ in scored]).labels
-    risks = _risks(
-        stream.classes, labels, torch.cat([one for _, one, _ in scored]), torch.cat([two for *_, two in scored])
-    )
+    all_now, all_after = Answers.joined([one for _, one, _ in scored]), Answers.joined([two for *_, two in scored])
+    left_out = len({output for task in old for output in task.outputs}) - len(all_now.recalls())
+    basis = _basis(exact, min(task.held_out for task in tasks), left_out)
     seconds = method.history[-1]["train_seconds"] if is_new else 0.0
-    return Forecast(tasks, risks, exact, _basis(exact, min(task.held_out for task in tasks)), seconds, stream.notes)
+    return Forecast(tasks, _risks(stream.classes, all_now, all_after), exact, basis, seconds, notes)
 
 
 def _shorten(fit: LearnerFit) -> None:
@@ -109,22 +113,23 @@ def _shorten(fit: LearnerFit) -> None:
     fit.trainer.limit_train_batches = max(1, round(batches * schedule.epochs * REHEARSED_SHARE / epochs))
 
 
-def _risks(classes: list[str], labels: Tensor, now: Tensor, after: Tensor) -> list[ClassRisk]:
-    risks = []
-    for label in labels.unique().tolist():
-        own = labels == label
-        first, second = (accuracy(each[own], labels[own]) or 0.0 for each in (now, after))
-        if second < first:
-            ((rival, _),) = Counter(after[own & (after != label)].tolist()).most_common(1)
-            risks.append(ClassRisk(classes[label], first, second, int(own.sum()), classes[rival]))
+def _risks(classes: list[str], now: Answers, after: Answers) -> list[ClassRisk]:
+    risks, recalls_after = [], after.recalls()
+    for label, first in now.recalls().items():
+        if (second := recalls_after[label]) < first:
+            own = after.predicted[after.labels == label]
+            ((rival, _),) = Counter(own[own != label].tolist()).most_common(1)
+            risks.append(ClassRisk(classes[label], first, second, len(own), classes[rival]))
     return sorted(risks, key=lambda risk: risk.accuracy_after - risk.accuracy_now)
 
 
-def _basis(exact: bool, fewest: int) -> str:
+def _basis(exact: bool, fewest: int, left_out: int) -> str:
     how = "This is the whole update, made on a throwaway copy: learn with the same options gives these figures."
     if not exact:
         how = f"This trains a throwaway copy for {REHEARSED_SHARE:.0%} of the steps, and assumes that they stand "
         how += "for the rest. Expect learn to differ by 5 to 10 points."
+    if left_out:
+        how += f" The figures leave out {left_out} of the old classes, which cannot be scored."
     noise = min(100, 98 / fewest**0.5)  # the widest 95% interval of a proportion
     return f"{how} The smallest held-out set has {fewest} images, so new images may differ by {noise:.0f} points."
 

@@ -1,35 +1,65 @@
 """Teach a learner one more folder, or take the last one back."""
 
-import logging
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from lightning.pytorch.utilities.seed import isolate_rng
 
+from cllight.data.folder_stream import ClassCount
+from cllight.data.listing import Columns
 from cllight.distributed import on_first_rank
 from cllight.errors import CllightError, DivergedError, require
 from cllight.files import write_text
+from cllight.learning.assessment import Assessment
 from cllight.learning.learner_fit import LearnerFit
-from cllight.learning.scores import ScoreBefore
+from cllight.learning.scores import Scorer, tell
 from cllight.learning.store import LearnerFolder, history_of
 from cllight.runs.checkpoint import AtomicCheckpointIO
 
 
 @dataclass(frozen=True)
 class TaskScore:
-    """Held-out accuracy in percent. None where it cannot be known."""
+    """Accuracy in percent on images left out of the fit, each class counting the same. None where unknown."""
 
     name: str
     before: float | None
     after: float | None
+    left_out: tuple[str, ...] = ()  # the task's classes that ``after`` says nothing of
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one call of ``learn`` came to."""
+
+    scores: list[TaskScore]
+    assessment: Assessment
+
+
+def learn(
+    run: str | Path,
+    folder: str | Path,
+    *options: str,
+    name: str | None = None,
+    skip_problems: bool = False,
+    columns: Columns | None = None,
+) -> list[TaskScore]:
+    """Teach the learner in ``run`` the images in ``folder``, making it if need be. ``options`` are those of ``fit``."""
+    return teach(run, folder, *options, name=name, skip_problems=skip_problems, columns=columns).scores
 
 
 @isolate_rng()
-def learn(
-    run: str | Path, folder: str | Path, *options: str, name: str | None = None, skip_problems: bool = False
-) -> list[TaskScore]:
-    """Teach the learner in ``run`` the images in ``folder``, making it if need be. ``options`` are those of ``fit``."""
+def teach(
+    run: str | Path,
+    folder: str | Path,
+    *options: str,
+    name: str | None,
+    skip_problems: bool,
+    columns: Columns | None,
+    show_classes: Callable[[list[ClassCount]], None] | None = None,
+) -> Lesson:
+    """``learn``, for the command line: it shows the folder's classes before training starts."""
     learner = LearnerFolder(Path(run))
     version = learner.version()
     saved = learner.load() if version else None
@@ -43,25 +73,28 @@ def learn(
             learner.require_vacant()
         elif writes and learner.tasks_in_results() != len(history):
             learner.publish(saved)
-        known_classes = len(fit.datamodule.classes)
-        if not fit.read(Path(folder), name, skip_problems):
-            notes = [*fit.datamodule.notes, f"{folder} holds no new training image, so nothing has changed"]
-            for note in notes if writes else ():
-                logging.getLogger("cllight").warning(note)
-            last = history[-1]["accuracy"] if history else []
-            return [TaskScore(record["name"], score, score) for record, score in zip(history, last, strict=True)]
-        _train(fit, known_classes)
+        if not fit.read(Path(folder), name, skip_problems, columns):
+            unchanged = fit.assessment()
+            tell(fit.trainer, *unchanged.notes, f"{folder} holds no new training image, so nothing has changed")
+            return _lesson(fit, unchanged.accuracy)
+        if writes and show_classes:
+            show_classes(fit.datamodule.class_counts)
+        _train(fit)
         if writes and fit.frozen and not saved:
             AtomicCheckpointIO().save_checkpoint({"weights": fit.frozen.pretrained.state_dict()}, learner.backbone)
         if writes:
             learner.commit(fit.folder, len(history) + 1)
         fit.trainer.strategy.barrier()  # or another rank's next call could read the learner as it was
-    record = fit.model.history[-1]
-    scores = zip(fit.datamodule.tasks, record["measurements"]["accuracy_before"], record["accuracy"], strict=True)
-    return [TaskScore(task.name, before, after) for task, before, after in scores]
+    return _lesson(fit, fit.model.history[-1]["measurements"]["accuracy_before"])
 
 
-def _train(fit: LearnerFit, known_classes: int) -> None:
+def _lesson(fit: LearnerFit, before: list[float | None]) -> Lesson:
+    assessment = fit.assessment()
+    rows = zip(fit.datamodule.tasks, before, assessment.accuracy, assessment.left_out, strict=True)
+    return Lesson([TaskScore(task.name, old, new, tuple(names)) for task, old, new, names in rows], assessment)
+
+
+def _train(fit: LearnerFit) -> None:
     """In the workshop, which a killed call with the same images and options left ready to resume."""
     job, marker = fit.dump() + repr((fit.datamodule.description(), fit.datamodule.tasks[-1].name)), fit.workshop / "job"
     if fit.trainer.is_global_zero and (not marker.exists() or marker.read_bytes() != job.encode()):
@@ -69,7 +102,7 @@ def _train(fit: LearnerFit, known_classes: int) -> None:
         write_text(marker, job)
     fit.trainer.strategy.barrier()
     start = next((path for path in (fit.folder.checkpoint, fit.learner.checkpoint) if path.exists()), None)
-    fit.trainer.callbacks.append(ScoreBefore(known_classes))  # type: ignore[attr-defined]
+    fit.trainer.callbacks.append(Scorer(fit.model, fit.datamodule))  # type: ignore[attr-defined]
     try:
         fit.trainer.fit(fit.model, datamodule=fit.datamodule, ckpt_path=start, weights_only=True)
     except CllightError as error:

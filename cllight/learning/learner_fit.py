@@ -9,14 +9,22 @@ import yaml
 
 from cllight.data.feature_cache import FeatureCache
 from cllight.data.folder_stream import FolderStream
-from cllight.data.listing import class_name
+from cllight.data.images import Framing
+from cllight.data.listing import Columns, class_name
 from cllight.errors import require
 from cllight.fitting.fit import Fit
 from cllight.fitting.identity import Identity
+from cllight.learning.assessment import Assessment, assess
+from cllight.learning.scores import tell
 from cllight.learning.store import STREAM_KEY, Checkpoint, LearnerFolder
 from cllight.methods import Method
+from cllight.methods.closed_form import ClosedForm
 from cllight.networks import Backbone, Timm
+from cllight.networks.timm_body import continue_from
+from cllight.precision import without_tf32
 from cllight.runs.checkpoint import load_checkpoint
+
+DEFAULT_BACKBONE, DEFAULT_SIDE = "vit_small_patch14_dinov2.lvd142m", 224  # its own 518 pixels are five times the work
 
 # What may differ from one task to the next. Anything else would change the meaning of the saved state.
 PER_TASK = {
@@ -52,17 +60,35 @@ class LearnerFit(Fit):
             "diagnostics and batch_statistics are for benchmarks",
         )
         self.device, body = self.trainer.strategy.root_device, self.model.body
+        if isinstance(body, Backbone):
+            body.takes_photos = True
+        self.datamodule.leaves_one_out = isinstance(self.model, ClosedForm)
         self.frozen = body if isinstance(body, Backbone) and body.frozen else None
         if saved:
             changes = self.identity.changes_from(Identity.of(yaml.safe_load(saved["config"]), FolderStream))
             fixed = [change for change in changes if change.partition(" ")[0] not in PER_TASK]
             require(not fixed, f"a learner keeps the method and network it began with, but {'; '.join(fixed[:3])}")
             self.datamodule.restore(saved[STREAM_KEY], self.device)
+            continue_from(body, saved["state_dict"])
             if isinstance(body, Backbone | Timm):
                 body.download = False
             if self.frozen:
                 require(learner.backbone.exists(), f"{learner.backbone} is missing; copy the learner's whole folder")
                 self.frozen.restore(load_checkpoint(learner.backbone, "restore it from a copy")["weights"])
+
+    def before_instantiate_classes(self) -> None:
+        super().before_instantiate_classes()
+        network = self.config["model"]["init_args"].get("network")
+        if not self.saved and network and network["class_path"].endswith(".Backbone"):
+            chosen = network["init_args"]
+            has_size = chosen["image_size"] is not None or "img_size" in (chosen["options"] or {})
+            if chosen["name"] == DEFAULT_BACKBONE and not has_size:
+                chosen["image_size"] = DEFAULT_SIDE
+
+    @property
+    def framing(self) -> Framing | None:
+        """How the backbone frames a photo, if not by its centre square."""
+        return self.model.body.pretrained.framing if isinstance(self.model.body, Backbone) else None
 
     def default_folder(self) -> Path:
         return self.workshop
@@ -70,7 +96,7 @@ class LearnerFit(Fit):
     def dump(self) -> str:
         return yaml.safe_dump(_portable(yaml.safe_load(super().dump())), sort_keys=False, allow_unicode=True)
 
-    def read(self, source: Path, name: str | None, skip_problems: bool) -> bool:
+    def read(self, source: Path, name: str | None, skip_problems: bool, columns: Columns | None) -> bool:
         """Make ``source`` the next task. False if it holds nothing new."""
         stream, body = self.datamodule, self.model.body
         if isinstance(body, Backbone) and not self.saved:
@@ -80,7 +106,18 @@ class LearnerFit(Fit):
         if self.frozen:
             stream.use_features(self.frozen)
         cache = FeatureCache(self.frozen.pretrained) if self.frozen else None
-        return stream.add_folder(source, name, cache, self.device, skip_problems)
+        is_new = stream.add_folder(
+            source,
+            name,
+            cache,
+            self.device,
+            skip_problems,
+            columns=columns,
+            run=self.learner.path,
+            framing=self.framing,
+        )
+        tell(self.trainer, *stream.notes)
+        return is_new
 
     @cached_property
     def restored(self) -> Method:
@@ -91,9 +128,22 @@ class LearnerFit(Fit):
         self.model.load_state_dict(self.saved["state_dict"])
         return self.model.to(self.device).requires_grad_(False)
 
+    def assessment(self) -> Assessment:
+        """The stored one. A learner from before they were stored is assessed now."""
+        stream = self.datamodule
+        if stream.assessment is None:
+            with without_tf32():
+                stream.assessment = assess(self.restored, stream)[0].state()
+        return Assessment.from_state(stream.assessment)
+
     def confidence_scale(self, task: int | None) -> float | None:
-        """The factor on the logits that makes their softmax a calibrated confidence. None where there is none."""
-        return 1.0
+        """The factor on the logits that calibrates their softmax. None, with a warning, where nothing can."""
+        assessment = self.assessment()
+        confidence = assessment.confidence if task is None else assessment.task_confidence[task]
+        assert confidence, "task_index requires a task of such a learner"
+        if confidence.scale is None:
+            tell(self.trainer, f"this learner gives no confidence, because {confidence.why_none}")
+        return confidence.scale
 
     def task_index(self, name: str | None) -> int | None:
         """None stands for all classes at once."""

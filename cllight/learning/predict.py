@@ -17,6 +17,7 @@ from cllight.data.images import in_parallel, read_square
 from cllight.data.listing import Found
 from cllight.errors import CllightError, require
 from cllight.learning.learner_fit import LearnerFit, open_learner
+from cllight.precision import without_tf32
 
 BATCH = 16
 
@@ -25,7 +26,7 @@ BATCH = 16
 class Prediction:
     path: str
     label: str
-    confidence: float  # 0 to 1
+    confidence: float | None  # 0 to 1; None where the learner cannot give an honest one
 
 
 def outputs_of(fit: LearnerFit, task: int | None) -> list[int]:
@@ -34,11 +35,12 @@ def outputs_of(fit: LearnerFit, task: int | None) -> list[int]:
 
 
 @torch.no_grad()
-def _probabilities(fit: LearnerFit, task: int | None, images: Tensor) -> Tensor:
+@without_tf32()
+def _logits(fit: LearnerFit, task: int | None, images: Tensor) -> Tensor:
     method = fit.restored
     with method.inference(task or 0):
         logits = method(extract(fit.frozen.pretrained, images) if fit.frozen else images)
-    return (logits[:, outputs_of(fit, task)] * (fit.confidence_scale(task) or 1.0)).softmax(1)
+    return logits[:, outputs_of(fit, task)]
 
 
 def predictions(run: str | Path, *paths: str | Path, task: str | None = None) -> Iterator[Prediction | CllightError]:
@@ -58,15 +60,16 @@ def _answer(
 ) -> Iterator[Prediction | CllightError]:
     yield from map(CllightError, problems)
     names = [fit.datamodule.classes[output] for output in outputs_of(fit, task)]
-    decoded = zip(
-        files, in_parallel(partial(read_square, side=fit.datamodule.side, quick=False), files, 4 * BATCH), strict=True
-    )
+    scale = fit.confidence_scale(task)
+    read = partial(read_square, side=fit.datamodule.side, quick=False, framing=fit.framing)
+    decoded = zip(files, in_parallel(read, files, 4 * BATCH), strict=True)
     while chunk := list(islice(decoded, BATCH)):
         yield from (result for _, result in chunk if isinstance(result, CllightError))
         if good := [(path, result) for path, result in chunk if not isinstance(result, CllightError)]:
             images = torch.from_numpy(np.stack([pixels for _, pixels in good])).to(fit.device).movedim(-1, 1)
-            confidences, best = _probabilities(fit, task, images).max(1)
-            for (path, _), output, confidence in zip(good, best.tolist(), confidences.tolist(), strict=True):
+            logits = _logits(fit, task, images)
+            confidences = (scale * logits).softmax(1).amax(1).tolist() if scale else [None] * len(good)
+            for (path, _), output, confidence in zip(good, logits.argmax(1).tolist(), confidences, strict=True):
                 yield Prediction(path, names[output], confidence)
 
 

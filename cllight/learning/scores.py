@@ -1,41 +1,51 @@
-"""A learner's answers on its held-out sets, before and after a task."""
+"""Score a learner before and after the task that it learns."""
 
-from typing import TYPE_CHECKING
+import logging
 
-import torch
-from torch import Tensor
+from lightning.pytorch import Trainer
 
 from cllight.callbacks.base import TaskCallback
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
-
-
-def answers(method: "Method", known_classes: int) -> list[Tensor | None]:
-    """For each task, the predicted class of each held-out example; None where there is nothing to ask."""
-    found: list[Tensor | None] = []
-    for index, task in enumerate(method.stream.tasks):
-        with torch.no_grad(), method.inference(index):
-            parts = [
-                logits[:, :known_classes].argmax(1) for _, logits in method.predictions(task.test) if known_classes
-            ]
-        found.append(torch.cat(parts) if parts else None)
-    return found
+from cllight.data.folder_stream import FolderStream
+from cllight.learning.assessment import assess
+from cllight.learning.exams import Answers, answers_before
+from cllight.methods import Method
 
 
-def accuracy(predicted: Tensor | None, labels: Tensor) -> float | None:
-    return None if predicted is None else 100 * int((predicted == labels).sum()) / len(labels)
+def tell(trainer: Trainer, *notes: str) -> None:
+    for note in notes if trainer.is_global_zero else ():
+        logging.getLogger("cllight").warning(note)
 
 
-class ScoreBefore(TaskCallback):
-    """The head has already grown, but the saved learner could not name the new classes."""
+class Scorer(TaskCallback):
+    """Replaces a method's own testing. Without ``asks_old_tasks``, their stored scores stand for ``before``."""
 
-    def __init__(self, known_classes: int) -> None:
-        self.known_classes = known_classes
+    def __init__(self, method: Method, stream: FolderStream, asks_old_tasks: bool = False) -> None:
+        self.method, self.stream, self.asks_old_tasks = method, stream, asks_old_tasks
+        self.before: list[Answers] = []
+        self.after: list[Answers] = []
+        method.score_tasks, method.repeats_notes = self._score, True
 
-    def on_task_start(self, method: "Method") -> None:
-        self.answers = answers(method, self.known_classes)
-        pairs = zip(self.answers, method.stream.tasks, strict=True)
-        method.measurements["accuracy_before"] = [accuracy(predicted, task.test.labels) for predicted, task in pairs]
-        for note in getattr(method.stream, "notes", ()):
-            method.notify(note)
+    def on_fit_start(self, trainer: Trainer, method: Method) -> None:  # type: ignore[override]
+        """A resumed call is past the point at which the method said these."""
+        tell(trainer, *(note for note in method.notes if note not in self.stream.notes))
+
+    def on_task_start(self, method: Method) -> None:
+        stream = self.stream
+        method.notes += stream.notes  # for results.json; they were told as the folder was read
+        scores: list[float | None] = []
+        if stream.assessment and not self.asks_old_tasks:
+            # A task that kept nothing could be scored only while it was learnt.
+            kept = stream.examples_by_task()
+            scores = [score if kept[task] else None for task, score in enumerate(stream.assessment["accuracy"])]
+        if method.history:
+            self.before = answers_before(method, stream, first=len(scores))
+        scores += [task_answers.accuracy() for task_answers in self.before] or [None]
+        method.measurements["accuracy_before"] = scores
+
+    def _score(self) -> list[float | None]:
+        assessment, self.after = assess(self.method, self.stream)
+        self.stream.assessment = assessment.state()
+        self.method.measurements["unscored_classes"] = assessment.unscored
+        for note in assessment.notes:
+            self.method.notify(note)
+        return list(assessment.accuracy)

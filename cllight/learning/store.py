@@ -10,12 +10,12 @@ from cllight.errors import DamagedError, require
 from cllight.files import write_text
 from cllight.runs.checkpoint import load_checkpoint
 from cllight.runs.folder import RunFolder
-from cllight.runs.plots import draw_matrix, save_figure
+from cllight.runs.plots import draw_matrix, is_run_picture, save_figure
 from cllight.runs.results import summarise, write_results
 
 UNDO_STEPS = 3
 STREAM_KEY = "FolderStream"
-PICTURES = ("accuracy_matrix", "eigenvalues", "ranks", "hard_scales", "soft_scales")
+UNSTAMPED_PICTURES = ("accuracy_matrix", "eigenvalues", "ranks", "hard_scales", "soft_scales")  # of formats 1 and 2
 Checkpoint = dict[str, Any]
 
 
@@ -37,6 +37,17 @@ class LearnerFolder(RunFolder):
 
     def _before(self, task: int) -> Path:
         return self.path / "undo" / f"before-task-{task}.ckpt"
+
+    def _pictures_before(self, task: int) -> Path:
+        return self.path / "undo" / f"pictures-before-task-{task}"
+
+    def _pictures(self) -> list[Path]:
+        """Those that a method drew, of whatever name, and none of the user's."""
+        return [path for path in self.path.glob("*.png") if path.stem in UNSTAMPED_PICTURES or is_run_picture(path)]
+
+    def _remove_pictures(self) -> None:
+        for path in self._pictures():
+            path.unlink()
 
     def _events(self, task: int) -> list[Path]:
         return list(self.path.glob(f"events.out.tfevents.*.task-{task}"))
@@ -65,20 +76,27 @@ class LearnerFolder(RunFolder):
         if task > 1:
             self._before(task).parent.mkdir(exist_ok=True)
             shutil.copyfile(self.checkpoint, self._before(task))
+            shutil.rmtree(self._pictures_before(task), ignore_errors=True)
+            self._pictures_before(task).mkdir()
+            for path in self._pictures():
+                shutil.copy(path, self._pictures_before(task))
         os.replace(trained.checkpoint, self.checkpoint)
-        for name in (self.config.name, self.results.name):
-            os.replace(trained.path / name, self.path / name)
+        self._remove_pictures()
         for path in trained.path.glob("*.png"):
             os.replace(path, self.path / path.name)
         for path in trained.path.glob("events.out.tfevents.*"):
             os.replace(path, self.path / f"{path.name}.task-{task}")
+        for name in (self.config.name, self.results.name):  # last, since old results show that this was cut short
+            os.replace(trained.path / name, self.path / name)
         self._before(task - UNDO_STEPS).unlink(missing_ok=True)
+        shutil.rmtree(self._pictures_before(task - UNDO_STEPS), ignore_errors=True)
         shutil.rmtree(self.workshop)
 
     def publish(self, checkpoint: Checkpoint) -> None:
         """Write the files that follow from a checkpoint."""
         results = summarise(history_of(checkpoint)) | checkpoint["provenance"]
         write_text(self.config, checkpoint["config"])
+        self._remove_pictures()
         save_figure(draw_matrix(results["matrix"]), self.path / "accuracy_matrix.png")
         write_results(self.results, results)
 
@@ -98,11 +116,15 @@ class LearnerFolder(RunFolder):
         )
         checkpoint = load_checkpoint(earlier, "restore it from a copy") if task > 1 else None
         shutil.rmtree(self.workshop, ignore_errors=True)
-        for path in (*self._events(task), *(self.path / f"{name}.png" for name in PICTURES), self.results, self.config):
+        for path in (*self._events(task), *self._pictures(), self.results, self.config):
             path.unlink(missing_ok=True)
         if checkpoint:
             os.replace(earlier, self.checkpoint)
             self.publish(checkpoint)
+            for path in self._pictures_before(task).glob("*.png"):
+                if path.stem != "accuracy_matrix":
+                    os.replace(path, self.path / path.name)
+            shutil.rmtree(self._pictures_before(task), ignore_errors=True)
         else:
             self.checkpoint.unlink()
             self.backbone.unlink(missing_ok=True)

@@ -49,6 +49,14 @@ class Moments(Memory):
         self.by_class *= factors[:, None]
         self.weight *= factors
 
+    def clear_residue(self) -> None:
+        """After examples were taken out by negative weights, a class with none left holds only rounding error."""
+        emptied = self.weight < 1e-12
+        self.weight.masked_fill_(emptied, 0)
+        self.by_class.masked_fill_(emptied[:, None], 0)
+        if emptied.all():
+            self.second.zero_()
+
     def add(self, features: Tensor, labels: Tensor, weights: Tensor) -> None:
         features = features.double()
         weighted = features * weights[:, None]

@@ -11,8 +11,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cllight.errors import DamagedError, require
 from cllight.files import atomic_write
-
-FORMAT_KEY, FORMAT = "cllight_format", 2
+from cllight.runs.upgrade import FORMAT, FORMAT_KEY, upgrade
 
 
 def load_checkpoint(path: Path, advice: str = "restore it, or delete it to start the run again") -> dict[str, Any]:
@@ -35,7 +34,7 @@ def load_checkpoint(path: Path, advice: str = "restore it, or delete it to start
         raise DamagedError(f"{path} is damaged ({reason}); {advice}") from error
     require(isinstance(checkpoint, dict) and FORMAT_KEY in checkpoint, f"{path} is not a cllight checkpoint")
     require(checkpoint[FORMAT_KEY] <= FORMAT, f"{path} was written by a newer cllight; upgrade to open it")
-    return checkpoint
+    return upgrade(checkpoint)
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

@@ -92,12 +92,27 @@ def use_log_scale(axis: Any) -> None:
     axis.set_minor_formatter("")
 
 
-def save_figure(figure: "Figure", path: Path) -> bytes:
-    """Write a PNG, and return its bytes."""
+def _stamp(path: Path) -> str:
+    return f"cllight, as {path.name}"
+
+
+def is_run_picture(path: Path) -> bool:
+    """Whether ``save_figure`` wrote this file under this name. A user's own picture, or renamed copy, is not."""
+    from PIL import Image
+
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            return image.info.get("Software") == _stamp(path)
+    except (OSError, Image.DecompressionBombError):
+        return False
+
+
+def save_figure(figure: "Figure", path: Path, software: str | None = None) -> bytes:
+    """Write a PNG, and return its bytes. ``software`` is a mark by which to know the file again."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a class name in a script that the font lacks
-        figure.savefig(buffer, format="png", metadata={"Software": None})
+        figure.savefig(buffer, format="png", metadata={"Software": software or _stamp(path)})
     with atomic_write(path) as stream:
         stream.write(buffer.getvalue())
     return buffer.getvalue()

@@ -1,0 +1,66 @@
+"""Bring a checkpoint of an earlier format up to this one, in memory. The file changes only when it is next saved."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+FORMAT_KEY, FORMAT = "cllight_format", 3
+TRAINING_SCORE_NOTE = "no image is held out, so this task is scored on its training images"
+
+
+def upgrade(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    if checkpoint[FORMAT_KEY] < 3 and "FolderStream" in checkpoint:
+        _separate_training_examples(checkpoint["FolderStream"], checkpoint["state_dict"])
+    return checkpoint | {FORMAT_KEY: FORMAT}
+
+
+def _separate_training_examples(stream: dict[str, Any], model: dict[str, Any]) -> None:
+    """Before format 3, a learner's task with nothing to hold out passed its training examples off as held out.
+
+    Its scores are withdrawn. A closed-form head keeps those examples as its sample, to score by leaving each one out.
+    """
+    history, tasks = model["_extra_state"]["history"], stream["tasks"]
+    inputs, labels, owners = [stream["example"][:0]], [stream["key_labels"][:0]], [stream["key_labels"][:0]]
+    for index in list(_tasks_scored_on_training(stream, history)):
+        task = tasks[index]
+        if "seen.counts" in model and len(task["labels"]):
+            inputs.append(task["inputs"])
+            labels.append(task["labels"])
+            owners.append(torch.full_like(task["labels"], index))
+        task["inputs"], task["labels"] = task["inputs"][:0], task["labels"][:0]
+        for record in history[index:]:
+            record["accuracy"][index] = record["measurements"]["accuracy_before"][index] = None
+    keys = torch.zeros_like(torch.cat(labels))  # a key of 0 means the `fitting` sums, which is where they all went
+    stream["sample"] = {
+        "inputs": torch.cat(inputs),
+        "labels": torch.cat(labels),
+        "tasks": torch.cat(owners),
+        "keys": keys,
+    }
+    stream["assessment"] = None  # made when it is first needed, since it takes the network
+
+
+def _tasks_scored_on_training(stream: dict[str, Any], history: list[dict[str, Any]]) -> Iterator[int]:
+    """Only the first has the note. Later ones show by having kept every image that they read."""
+    classes = len(stream["classes"])
+    kept = torch.cat([task["labels"] for task in stream["tasks"]]).bincount(minlength=classes)
+    wholly_kept = kept == stream["key_labels"].bincount(minlength=classes)
+    start, suspect = 0, False
+    for index, (task, record) in enumerate(zip(stream["tasks"], history, strict=False)):
+        labels, noted = task["labels"], TRAINING_SCORE_NOTE in record["notes"]
+        read = _images_of_one_task(stream["keys"][start:], stream["key_labels"][start:], task["outputs"])
+        suspect |= noted
+        # With no example kept, there is no telling whether the task had a test split of its own.
+        if noted or (suspect and (not len(labels) or len(labels) == read or wholly_kept[labels].all())):
+            read = len(labels) or read
+            yield index
+        start += read
+
+
+def _images_of_one_task(keys: Tensor, labels: Tensor, outputs: list[int]) -> int:
+    """Each task appended its keys in rising order."""
+    own = torch.isin(labels, torch.tensor(outputs))
+    own[1:] &= keys[1:] > keys[:-1]
+    return int(own.cumprod(0).sum())
