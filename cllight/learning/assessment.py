@@ -1,7 +1,7 @@
 """How accurate a learner is, which classes that leaves out, and how sure it may be."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -45,7 +45,7 @@ class Assessment:
     def from_state(state: dict[str, Any]) -> "Assessment":
         overall = state["confidence"] and Confidence(**state["confidence"])
         by_task = [Confidence(**fields) for fields in state["task_confidence"]]
-        return Assessment(**state | {"confidence": overall, "task_confidence": by_task})
+        return replace(Assessment(**state), confidence=overall, task_confidence=by_task)
 
 
 class _Evidence:
@@ -93,7 +93,8 @@ def assess(method: Method, stream: FolderStream) -> tuple[Assessment, list[Answe
         return [stream.classes[output] for output in sorted(set(outputs) - set(asked.tolist()))]
 
     left_out = [missing(task.outputs, exam.labels) for task, exam in zip(stream.tasks, papers, strict=True)]
-    unscored, confidence = missing(range(len(stream.classes)), labels), overall and overall.confidence()
+    unscored = missing(range(len(stream.classes)), labels)
+    confidence = overall.confidence() if overall else None
     notes = [_unscored_note(unscored, len(stream.classes), isinstance(method, ClosedForm))] if unscored else []
     if confidence and confidence.why_none:
         notes.append(f"this learner gives no confidence, because {confidence.why_none}")

@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lightning.pytorch.utilities.seed import isolate_rng
-
 from cllight.data.listing import Columns
 from cllight.errors import require
+from cllight.fitting.process import library_call
 from cllight.learning.assessment import assess
 from cllight.learning.exams import Answers
-from cllight.learning.learner_fit import LearnerFit
+from cllight.learning.learner_fit import NOTHING_CHANGED, LearnerFit
 from cllight.learning.scores import Scorer, tell
 from cllight.learning.store import LearnerFolder
 from cllight.methods.closed_form import ClosedForm
-from cllight.precision import without_tf32
 from cllight.runs.plots import new_figure
 
 if TYPE_CHECKING:
@@ -56,8 +54,7 @@ class Forecast:
     notes: list[str]
 
 
-@isolate_rng()
-@without_tf32()
+@library_call(NOTHING_CHANGED)
 def forecast(
     run: str | Path, folder: str | Path, *options: str, skip_problems: bool = False, columns: Columns | None = None
 ) -> Forecast:
@@ -81,7 +78,7 @@ def forecast(
                 _shorten(fit)
             scorer = Scorer(method, stream, asks_old_tasks=True)
             fit.trainer.callbacks.append(scorer)  # type: ignore[attr-defined]
-            fit.trainer.fit(method, datamodule=stream, ckpt_path=learner.checkpoint, weights_only=True)
+            fit.train_from(learner.checkpoint)
             now, after, notes = scorer.before, scorer.after, method.history[-1]["notes"]
         else:
             assessment, now = assess(fit.restored, stream)

@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lightning.pytorch.utilities.seed import isolate_rng
-
 from cllight.data.folder_stream import ClassCount
 from cllight.data.listing import Columns
 from cllight.distributed import on_first_rank
 from cllight.errors import CllightError, DivergedError, require
 from cllight.files import write_text
+from cllight.fitting.process import library_call
 from cllight.learning.assessment import Assessment
-from cllight.learning.learner_fit import LearnerFit
+from cllight.learning.learner_fit import KEEP_THE_IMAGES, LearnerFit
 from cllight.learning.scores import Scorer, tell
 from cllight.learning.store import LearnerFolder, history_of
 from cllight.runs.checkpoint import AtomicCheckpointIO
@@ -49,7 +48,7 @@ def learn(
     return teach(run, folder, *options, name=name, skip_problems=skip_problems, columns=columns).scores
 
 
-@isolate_rng()
+@library_call(KEEP_THE_IMAGES)
 def teach(
     run: str | Path,
     folder: str | Path,
@@ -104,16 +103,14 @@ def _train(fit: LearnerFit) -> None:
     start = next((path for path in (fit.folder.checkpoint, fit.learner.checkpoint) if path.exists()), None)
     fit.trainer.callbacks.append(Scorer(fit.model, fit.datamodule))  # type: ignore[attr-defined]
     try:
-        fit.trainer.fit(fit.model, datamodule=fit.datamodule, ckpt_path=start, weights_only=True)
+        fit.train_from(start)
     except CllightError as error:
         if fit.trainer.is_global_zero and (isinstance(error, DivergedError) or not fit.folder.checkpoint.exists()):
             shutil.rmtree(fit.workshop)
         raise
-    require(
-        len(fit.model.history) == len(fit.datamodule.tasks), "training stopped early; the same command continues it"
-    )
 
 
+@library_call("see in results.json whether the task is still there before you undo again")
 def undo(run: str | Path) -> str:
     """Forget the last task learnt, and return its name."""
     learner = LearnerFolder(Path(run))

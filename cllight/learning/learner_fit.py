@@ -21,10 +21,12 @@ from cllight.methods import Method
 from cllight.methods.closed_form import ClosedForm
 from cllight.networks import Backbone, Timm
 from cllight.networks.timm_body import continue_from
-from cllight.precision import without_tf32
 from cllight.runs.checkpoint import load_checkpoint
 
 DEFAULT_BACKBONE, DEFAULT_SIDE = "vit_small_patch14_dinov2.lvd142m", 224  # its own 518 pixels are five times the work
+
+KEEP_THE_IMAGES = "the images are not learnt yet, so keep them; the same command continues"
+NOTHING_CHANGED = "the learner is unchanged; run the same command again"
 
 # What may differ from one task to the next. Anything else would change the meaning of the saved state.
 PER_TASK = {
@@ -93,6 +95,9 @@ class LearnerFit(Fit):
     def default_folder(self) -> Path:
         return self.workshop
 
+    def how_to_go_on(self) -> str:
+        return KEEP_THE_IMAGES if self.saves_checkpoints else NOTHING_CHANGED
+
     def dump(self) -> str:
         return yaml.safe_dump(_portable(yaml.safe_load(super().dump())), sort_keys=False, allow_unicode=True)
 
@@ -132,8 +137,7 @@ class LearnerFit(Fit):
         """The stored one. A learner from before they were stored is assessed now."""
         stream = self.datamodule
         if stream.assessment is None:
-            with without_tf32():
-                stream.assessment = assess(self.restored, stream)[0].state()
+            stream.assessment = assess(self.restored, stream)[0].state()
         return Assessment.from_state(stream.assessment)
 
     def confidence_scale(self, task: int | None) -> float | None:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 
 from cllight.data.feature_cache import extract
 from cllight.data.images import in_parallel, read_square
 from cllight.data.listing import Found
 from cllight.errors import CllightError, require
+from cllight.fitting.process import library_call
 from cllight.learning.learner_fit import LearnerFit, open_learner
 from cllight.precision import without_tf32
 
@@ -43,6 +43,7 @@ def _logits(fit: LearnerFit, task: int | None, images: Tensor) -> Tensor:
     return logits[:, outputs_of(fit, task)]
 
 
+@library_call()
 def predictions(run: str | Path, *paths: str | Path, task: str | None = None) -> Iterator[Prediction | CllightError]:
     """One answer for each image among ``paths`` and under them, or the reason why there is none."""
     found = Found()
@@ -52,15 +53,15 @@ def predictions(run: str | Path, *paths: str | Path, task: str | None = None) ->
         files += found.images_under(path) if os.path.isdir(path) else [path]
     require(files, f"no image under {', '.join(map(str, paths))}")
     fit = open_learner(run)
-    return _answer(fit, fit.task_index(task), files, found.problems)
+    index = fit.task_index(task)
+    return _answer(fit, index, fit.confidence_scale(index), files, found.problems)
 
 
 def _answer(
-    fit: LearnerFit, task: int | None, files: list[str], problems: list[str]
+    fit: LearnerFit, task: int | None, scale: float | None, files: list[str], problems: list[str]
 ) -> Iterator[Prediction | CllightError]:
     yield from map(CllightError, problems)
     names = [fit.datamodule.classes[output] for output in outputs_of(fit, task)]
-    scale = fit.confidence_scale(task)
     read = partial(read_square, side=fit.datamodule.side, quick=False, framing=fit.framing)
     decoded = zip(files, in_parallel(read, files, 4 * BATCH), strict=True)
     while chunk := list(islice(decoded, BATCH)):
@@ -73,7 +74,7 @@ def _answer(
                 yield Prediction(path, names[output], confidence)
 
 
-@isolate_rng()
+@library_call()
 def predict(run: str | Path, *paths: str | Path, task: str | None = None) -> list[Prediction]:
     """Classify image files and the images under folders. With ``task``, only among that task's classes."""
     answers = []

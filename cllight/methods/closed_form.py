@@ -20,6 +20,7 @@ from cllight.methods.leave_one_out import LeftOut, class_means_left_out, ridge_l
 from cllight.methods.network import HIDDEN_LOGIT
 from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Classifier
+from cllight.seeding import reseed
 
 HELD_OUT_EVERY = 5  # every fifth example of a class chooses the regularisation, and then joins the fit
 CALIBRATION_EXAMPLES, FEWEST_TO_CHOOSE = 2048, 10
@@ -288,6 +289,8 @@ class RanPAC(Ridge):
 
     def make_classifier(self, body: nn.Module, example: Tensor) -> Classifier:
         net = super().make_classifier(body, example)
+        if isinstance(self.stream, FolderStream):
+            reseed("expansion", self.cursor.seed)  # or it would depend on how many classes the first folder had
         projection = nn.Linear(net.head.in_features, self.width, bias=False).requires_grad_(False)
         nn.init.normal_(projection.weight, std=net.head.in_features**-0.5)
         net.expansion, net.head = nn.Sequential(projection, nn.ReLU()), nn.Linear(self.width, net.head.out_features)
