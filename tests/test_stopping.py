@@ -97,7 +97,7 @@ def test_sigterm_saves_the_epoch_under_way_and_the_run_resumes_bit_for_bit(data,
     assert saved_place("run") == place
     assert not place[0] or len(results("run")["matrix"]) == place[0]
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    fit(data, "run", "derpp")
+    fit(data, "run", "derpp", *(strike(hook, task=task) if place[0] == 3 else ()))
     assert_same_run(whole, "run")
 
 

@@ -8,7 +8,7 @@ from lightning.pytorch import Trainer
 from cllight.callbacks.base import TaskCallback
 from cllight.files import write_text
 from cllight.runs import machine
-from cllight.runs.folder import RunFolder
+from cllight.runs.folder import Code, RunFolder
 from cllight.runs.results import summarise, write_results
 
 if TYPE_CHECKING:
@@ -21,10 +21,11 @@ FREE_SECONDS = 0.5  # boundaries may spend this much on saves without waiting
 
 
 class SaveRun(TaskCallback):
-    """``config.yaml`` first, ``last.ckpt`` between tasks and between epochs, and ``results.json`` after each task."""
+    """The settings and code first, ``last.ckpt`` between tasks and epochs, and ``results.json`` after each task."""
 
-    def __init__(self, folder: RunFolder, config: str, checkpoints: bool = True) -> None:
-        self.folder, self.config, self.checkpoints = folder, config, checkpoints
+    def __init__(self, folder: RunFolder, config: str, code: Code, checkpoints: bool = True) -> None:
+        self.folder, self.config, self.code, self.checkpoints = folder, config, code, checkpoints
+        self.restart = False
         self.saved_at, self.save_seconds, self.spent = time.perf_counter(), FIRST_SAVE_GUESS, 0.0
         self.up_to_date = False
 
@@ -47,7 +48,10 @@ class SaveRun(TaskCallback):
 
     def on_fit_start(self, trainer: Trainer, method: Any) -> None:
         if trainer.is_global_zero:
+            if self.restart:  # only now, so that a command that is refused throws nothing away
+                self.folder.discard_work()
             write_text(self.folder.config, self.config)
+            self.folder.record_code(self.code)
         if method.history and self.folder.tasks_in_results() != len(method.history):
             self.on_task_recorded(method)
 

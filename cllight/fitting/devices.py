@@ -1,10 +1,7 @@
 """Which devices a run can really use."""
 
-import multiprocessing
 import os
-import sys
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import torch
@@ -34,16 +31,6 @@ def asking_cuda_itself() -> Iterator[None]:
 def _count_gpus() -> int:
     with asking_cuda_itself():
         return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def usable_gpus() -> int:
-    """How many GPUs torch can use. A process that has asked CUDA cannot use it in its forks, so a child asks."""
-    if not torch.cuda.device_count():
-        return 0
-    if sys.platform != "linux" or torch.cuda.is_initialized():
-        return _count_gpus()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        return child.submit(_count_gpus).result()
 
 
 def choose_accelerator(asked: Any) -> Any:

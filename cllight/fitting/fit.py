@@ -26,13 +26,16 @@ from cllight.errors import CllightError, StoppedError, require
 from cllight.files import find_config
 from cllight.fitting import process
 from cllight.fitting.checks import check_trainer, one_line
+from cllight.fitting.code import UserCode
+from cllight.fitting.continuing import require_restartable, require_same_run
 from cllight.fitting.devices import choose_accelerator, is_one_device, lone_environment
-from cllight.fitting.identity import Identity, known_options
+from cllight.fitting.identity import Identity, acting_callbacks, known_options
 from cllight.networks.timm_body import continue_from, timm_parts
 from cllight.runs.checkpoint import AtomicCheckpointIO, load_checkpoint
 from cllight.runs.events import RunLogger
-from cllight.runs.folder import RunFolder
+from cllight.runs.folder import Code, RunFolder
 
+RESTART = "--restart"
 TRAINER_DEFAULTS = {
     "max_epochs": -1,
     "reload_dataloaders_every_n_epochs": 1,
@@ -53,6 +56,9 @@ class Fit(LightningCLI):
 
     @process.own_settings()
     def __init__(self, arguments: Sequence[str]) -> None:
+        self.restart = self.command == "fit" and RESTART in arguments
+        # Not one of the parser's options, or config.yaml would restart the run each time it was used.
+        arguments = [word for word in arguments if word != RESTART or not self.restart]
         if self.tunes_process:
             process.tune()
         try:
@@ -65,7 +71,7 @@ class Fit(LightningCLI):
                 seed_everything_default=0,
                 parser_kwargs={
                     "prog": f"cllight {self.command}",
-                    "description": "Learn a sequence of tasks.",
+                    "description": f"Learn a sequence of tasks. fit {RESTART} throws the run away first.",
                     "exit_on_error": False,
                 },
                 args=_with_packaged_configs(arguments),
@@ -85,8 +91,24 @@ class Fit(LightningCLI):
         check_trainer(self.config["trainer"])
 
     @cached_property
+    def settings(self) -> dict[str, Any]:
+        return yaml.safe_load(self.dump())
+
+    @cached_property
     def identity(self) -> Identity:
-        return Identity.of(yaml.safe_load(self.dump()), self.stream_class)
+        return Identity.of(self.settings, self.stream_class)
+
+    @cached_property
+    def code(self) -> UserCode:
+        return UserCode(self.settings["model"])
+
+    @cached_property
+    def callback_code(self) -> UserCode:
+        return UserCode(acting_callbacks(self.settings))
+
+    @property
+    def code_record(self) -> Code:
+        return {"model": self.code.digests, "callbacks": self.callback_code.digests}
 
     @cached_property
     def folder(self) -> RunFolder:
@@ -109,9 +131,9 @@ class Fit(LightningCLI):
         ):
             callbacks.append(TaskProgress())
         if not settings["fast_dev_run"]:
-            saver = SaveRun(self.folder, self.dump(), self.saves_checkpoints)
-            self.stopper = StopEarly(saver, Timer(settings["max_time"]).time_remaining())
-            callbacks += [saver, Reports(self.folder, self.identity.settings), self.stopper]
+            self.saver = SaveRun(self.folder, self.dump(), self.code_record, self.saves_checkpoints)
+            self.stopper = StopEarly(self.saver, Timer(settings["max_time"]).time_remaining())
+            callbacks += [self.saver, Reports(self.folder, self.identity.settings), self.stopper]
         accelerator, plugins = choose_accelerator(settings["accelerator"]), _as_list(settings["plugins"])
         if is_one_device(settings, accelerator):
             plugins += lone_environment(plugins)
@@ -167,9 +189,11 @@ class Fit(LightningCLI):
 
     def train(self) -> None:
         """The caller holds the folder's lock."""
-        resuming = self.folder.checkpoint.exists()
-        if resuming or self.folder.results.exists() or self.folder.config.exists():
-            self.require_same_configuration()
+        if self.restart:
+            self.saver.restart = require_restartable(self.folder)
+        else:
+            self.require_same_run()
+        resuming = self.folder.checkpoint.exists() and not self.restart
         if resuming and timm_parts(self.model.body):
             continue_from(self.model.body, load_checkpoint(self.folder.checkpoint)["state_dict"])
         self.train_from(self.folder.checkpoint if resuming else None)
@@ -186,6 +210,9 @@ class Fit(LightningCLI):
                 if isinstance(error.__context__, KeyboardInterrupt):  # which Lightning turns into an exit
                     raise KeyboardInterrupt from None
                 raise StoppedError(f"stopped by {error!r} during training; {advice}") from error
+            finally:
+                self.code.note_imports()
+                self.callback_code.note_imports()
             self.stopper.require_finished(self.model)
 
     def _end_other_ranks(self) -> None:
@@ -196,26 +223,12 @@ class Fit(LightningCLI):
     def how_to_go_on(self) -> str:
         if not self.saves_checkpoints:
             return "nothing was saved, so the same command begins again"
+        if self.restart:
+            return f"the same command begins again, and without {RESTART} it continues from the last checkpoint"
         return "the same command continues from the last checkpoint"
 
-    def require_same_configuration(self) -> None:
-        advice = "choose another --trainer.default_root_dir"
-        try:
-            before = Identity.of(yaml.safe_load(self.folder.config.read_bytes()))
-        except (OSError, ImportError, AttributeError, KeyError, TypeError, yaml.YAMLError) as error:
-            raise CllightError(
-                f"{self.folder.config} is not the configuration of a run ({error!r}): {advice}"
-            ) from error
-        # A run that saved nothing, perhaps because it diverged at once, has nothing to lose.
-        changes = (
-            self.identity.changes_from(before)
-            if self.folder.checkpoint.exists() or self.folder.results.exists()
-            else []
-        )
-        require(
-            not changes,
-            f"{self.folder.path} holds a different run ({'; '.join(changes[:3])}): {advice}, or delete that folder",
-        )
+    def require_same_run(self) -> None:
+        require_same_run(self.folder, self.settings, self.code_record, self.datamodule.stop)
 
 
 def _as_list(value: Any) -> list[Any]:

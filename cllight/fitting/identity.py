@@ -14,12 +14,20 @@ from cllight.data.stream import TaskStream
 
 FREE = {"data.root", "data.first_tasks", "model.cuda_graphs"}
 TRAINER_SETTINGS = ("precision", "limit_train_batches")
+WATCHERS = re.compile(r"lightning\..*(ProgressBar|Monitor|ModelSummary|Checkpoint)|cllight\..*TaskProgress")
 
 
 def decides_results(option: str) -> bool:
     if option.startswith("trainer."):
         return option.removeprefix("trainer.") in TRAINER_SETTINGS
     return option not in FREE
+
+
+def acting_callbacks(config: dict[str, Any]) -> list[Any]:
+    """The settings of the callbacks that may change results: all but those known only to watch."""
+    given = config["trainer"].get("callbacks") or []
+    callbacks = given if isinstance(given, list) else [given]
+    return [callback for callback in callbacks if not WATCHERS.fullmatch(callback["class_path"])]
 
 
 def _defaults(kind: type) -> dict[str, Any]:

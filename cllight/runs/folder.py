@@ -1,5 +1,6 @@
 """A run folder belongs to one configuration and, at any moment, to one process."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -7,8 +8,16 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cllight.errors import CllightError
+from cllight.errors import CllightError, require
+from cllight.files import write_text
 from cllight.runs.results import read_results
+
+CODE_FORMAT = 1
+PICTURES = (
+    *("accuracy_matrix", "eigenvalues", "ranks", "hard_scales", "soft_scales"),
+    *("forgetting_energy", "drift_split", "principal_angles", "coupling", "predicted_drift"),
+)
+Code = dict[str, dict[str, str]]  # for the "model" and for the "callbacks", a digest of each of the user's modules
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,36 @@ class RunFolder:
     @property
     def results(self) -> Path:
         return self.path / "results.json"
+
+    @property
+    def code(self) -> Path:
+        return self.path / "code.json"
+
+    def pictures(self) -> list[Path]:
+        return [path for path in self.path.glob("*.png") if path.stem in PICTURES]
+
+    def holds_work(self) -> bool:
+        """A run that saved nothing, perhaps because it diverged at once, has nothing to lose."""
+        return self.checkpoint.exists() or self.results.exists()
+
+    def recorded_code(self) -> Code | None:
+        """None for a run from before code was recorded."""
+        if not self.code.exists():
+            return None
+        try:
+            record = json.loads(self.code.read_bytes())
+            require(record["format"] <= CODE_FORMAT, f"{self.code} was written by a newer cllight; upgrade to open it")
+            return {"model": dict(record["model"]), "callbacks": dict(record["callbacks"])}
+        except (ValueError, KeyError, TypeError) as error:
+            raise CllightError(f"{self.code} is damaged; delete it if your code is as it was when it ran") from error
+
+    def record_code(self, code: Code) -> None:
+        write_text(self.code, json.dumps({"format": CODE_FORMAT, **code}, indent=1) + "\n")
+
+    def discard_work(self) -> None:
+        """Only the run's own files, and the checkpoint last, so that a kill leaves a run that still opens."""
+        for path in (self.results, *self.pictures(), *self.path.glob("events.out.tfevents.*"), self.checkpoint):
+            path.unlink(missing_ok=True)
 
     def tasks_in_results(self) -> int:
         """After a kill, this may differ from the checkpoint's count."""
