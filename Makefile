@@ -1,10 +1,12 @@
 PYTHON ?= python3
+MINUTES ?= 25
+LOGS ?= logs
 BIN := .venv/bin
 READY := .venv/.installed
 AVALANCHE := .venv/.avalanche
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-gpu lint tensorboard bench bench-avalanche results
+.PHONY: help install demo test test-gpu gpu lint tensorboard bench bench-avalanche results
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 22
@@ -22,12 +24,20 @@ install: $(READY) ## make .venv
 demo: $(READY) ## fine-tuning beside the spectral regulariser on the bundled digits; offline
 	$(BIN)/cllight table configs/tables/demo.yaml
 
-test: $(READY) ## run the tests
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadgroup
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadgroup
+REQUIRE_GPU := $(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "no CUDA device")'
 
-test-gpu: $(READY) ## run the tests that need a GPU
-	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "no CUDA device")'
-	$(BIN)/pytest --quiet -m gpu
+test: $(READY) ## run the tests, those for a GPU on a simulated one
+	$(PYTEST) -m 'not gpu'
+	$(PYTEST) -m gpu -p simulated_gpu.plugin
+
+test-gpu: $(READY) ## run the GPU tests on a real one
+	$(REQUIRE_GPU)
+	$(PYTEST) -m gpu
+
+gpu: $(READY) ## on a GPU, for MINUTES=25: its tests, the step benchmark, then the cells worth most; it resumes
+	$(REQUIRE_GPU)
+	$(BIN)/python benchmarks/on_gpu.py --time-limit $(MINUTES) --logs $(LOGS) --jobs 3 $(ARGS)
 
 lint: $(READY) ## ruff, mypy and the import order
 	$(BIN)/ruff check .
@@ -49,8 +59,8 @@ $(AVALANCHE): $(READY)
 bench-avalanche: $(AVALANCHE) ## time Split-MNIST beside Avalanche
 	$(BIN)/python benchmarks/versus_avalanche.py
 
-results: $(READY) ## add the cells under logs/ to those in docs/, and write docs/results.md again
-	$(BIN)/python docs/results/update.py logs
+results: $(READY) ## add the cells under LOGS=logs to those in docs/, and write docs/results.md again
+	$(BIN)/python docs/results/update.py $(LOGS)
 
 TABLE = $(BIN)/cllight table configs/tables/$(1).yaml \
 	$(if $(SEEDS),--seeds $(SEEDS)) $(if $(ONLY),--only $(ONLY)) $(if $(filter-out 0,$(SHORT)),--short) $(ARGS)

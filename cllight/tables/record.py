@@ -31,6 +31,11 @@ def recorded_rows(path: Path) -> dict[str, Entry]:
     return read_record(path)["rows"] if path.exists() else {}
 
 
+def has_finding(entry: Entry | None, signature: str, seed: int) -> bool:
+    """Whether a recorded row holds this seed under these settings."""
+    return entry is not None and entry["signature"] == signature and str(seed) in _findings(entry)
+
+
 def with_earlier_cells(later: Record, earlier: dict[str, Entry]) -> Record:
     return later | {"rows": {name: _joined(earlier.get(name, {}), row) for name, row in later["rows"].items()}}
 
