@@ -129,6 +129,8 @@ def test_own_output_is_left_out_wherever_it_lies(layout):
         (run / "last.ckpt").touch()
         (run / "config.yaml").touch()
     (folder / "new").mkdir()
+    (folder / "undone/learner").mkdir(parents=True)
+    (folder / "undone/learner/.lock").touch()
     found = list_images(folder, run=folder / "new/learner")
     assert (counts(found), found.problems) == (PETS, [])
     assert found.notes[0].startswith("left out cllight's own output: in/animals")

@@ -118,6 +118,19 @@ def test_rows_that_cannot_be_used_are_named_and_not_trained_on():
     assert "line 3: its split, spare, is not" in found.problems[0] and "line 4" in found.problems[1]
 
 
+def test_an_open_quotation_mark_makes_no_class():
+    Path("list.csv").write_text('path,label\n1.png,cat\n2.png,"cat\n3.png,dog\n')
+    found = list_images(Path("list.csv"))
+    assert [entry.label for entry in found.entries] == ["cat"] and "quotation mark" in found.problems[0]
+
+
+def test_spellings_that_a_spreadsheet_shows_alike_are_one_class():
+    labels = ["big dog", "big\xa0dog", "big dog", "7.0", "7", "7", "7.5"]
+    rows = [f"{index}.png,{label}" for index, label in enumerate(labels)]
+    Path("list.csv").write_text("\n".join(rows), encoding="utf-8")
+    assert [entry.label for entry in list_images(Path("list.csv")).entries] == ["big dog"] * 3 + ["7"] * 3 + ["7.5"]
+
+
 def test_trains_are_a_class():
     assert listed("", "{path},train") == [(path, "train", "train") for path, *_ in ROWS]
 

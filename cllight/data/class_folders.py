@@ -57,11 +57,13 @@ class _Reader:
 
     def _leaves_out(self, folder: Path) -> bool:
         """Whether it is there only for cllight's own output."""
-        real, names, inside = folder.resolve(), _names_in(folder), Found()
-        if real != self.run and not is_run_folder(names):
+        real, inside = folder.resolve(), Found()
+        if real != self.run and not is_run_folder(_names_in(folder)):
             if next(inside.images_under(str(folder)), None):
                 return False
-            if not (inside.own_output or ".lock" in names or (self.run and self.run.is_relative_to(real))):
+            leads_to_run = self.run and self.run.is_relative_to(real)
+            # A learner that has no task yet holds only its lock.
+            if not (inside.own_output or leads_to_run or any(folder.rglob(".lock"))):
                 return False
         self.found.own_output.append(str(folder))
         return True

@@ -21,6 +21,7 @@ LABEL_HEADINGS = (
 SPLIT_HEADINGS = {"set", "subset", "partition", "splits", "datasplit", "splitname", "traintest"}
 TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
 NO_COLUMN = "none"
+MOST_VALUES_SEARCHED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +137,8 @@ def _split_among(columns: list[Column], is_labelled: bool) -> Column | None:
     if candidates:
         return _one(candidates, "split")
     for column in columns:
-        kinds = set(map(split_named, column.values))
+        # Free text and measurements are not worth a search for split names.
+        kinds = set(map(split_named, column.values[:MOST_VALUES_SEARCHED]))
         if kinds == {"train"} and not is_labelled and len(columns) == 1:
             continue  # the only class is trains
         if column.values and (_holds_splits(column, kinds) or _surely_flags_splits(column)):

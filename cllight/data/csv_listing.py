@@ -4,15 +4,18 @@ import csv
 import io
 import json
 import os
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import astuple
+from itertools import islice
 from pathlib import Path
 
 from cllight.data.csv_columns import LABEL_HEADINGS, NO_COLUMN, PATH_HEADINGS, Column, choose_columns, split_in
 from cllight.data.images import looks_like_image, named_like_image
 from cllight.data.listing import Columns, Entry, Found, class_name, letters
-from cllight.errors import CllightError
+from cllight.errors import CllightError, require
 from cllight.text import from_csv
 
 Row = tuple[int, list[str]]  # its line, and its cells
@@ -33,19 +36,21 @@ def list_csv(file: Path, wanted: Columns) -> Found:
         paths, labels, splits = choose_columns(columns, wanted)
     except CllightError as error:
         raise CllightError(f"{file}: {error}") from error
-    found = Found()
+    found, names = Found(), _class_names(labels.cells)
     for place, (line, cells) in enumerate(rows):
         path, label = paths.cells[place], labels.cells[place]
         split = split_in(splits, place) if splits else "train"
         if any(cells[width:]):
             problem = f"it has more than {width} columns; quote text that holds the separator"
+        elif "\n" in label:
+            problem = "its label runs over several lines, as it does where a quotation mark is not closed"
         elif not path or not label or label in SPREADSHEET_ERRORS:
             problem = "it needs a path and a label"
         elif not split:
             assert splits
             problem = f"its split, {splits.cells[place]}, is not train, val or test"
         else:
-            found.entries.append(Entry(_locate(path, file.parent), class_name(label), split))
+            found.entries.append(Entry(_locate(path, file.parent), names[label], split))
             continue
         found.problems.append(f"{file}, line {line}: {problem}")
     if splits and found.entries and all(entry.split != "train" for entry in found.entries):
@@ -63,32 +68,45 @@ def _read_table(file: Path, wanted: Columns) -> tuple[list[str], list[Row]]:
     content = file.read_bytes()
     try:
         text = content.decode(json.detect_encoding(content))
-        tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
+        delimiter, headings, start = _find_table(text, file, wanted)
+        rows = islice(_rows(text, delimiter), start, None)
+        return headings, [row for row in rows if row[1] != headings]  # joined files repeat their headings
     except (UnicodeDecodeError, csv.Error) as error:
         raise CllightError(
             f"{file} is not a folder, or a CSV file in UTF-8 or UTF-16; from a spreadsheet, save it as CSV UTF-8"
         ) from error
-    for rows in tables:
-        for index, (_, cells) in enumerate(rows[:TOP_ROWS]):
+
+
+def _find_table(text: str, file: Path, wanted: Columns) -> tuple[str, list[str], int]:
+    """The separator, any headings, and how many rows come before the data."""
+    tops = {}
+    for delimiter in ",;\t|":
+        tops[delimiter] = [cells for _, cells in islice(_rows(text, delimiter), TOP_ROWS)]
+        for index, cells in enumerate(tops[delimiter]):
             if _are_headings(cells, wanted):
-                return _below(cells, rows[index + 1 :])
+                return delimiter, cells, index + 1
     # With no familiar headings, the separator is the one that lays bare the most images.
-    evidence = [[_evidence(cells, file.parent) for _, cells in rows[:TOP_ROWS]] for rows in tables]
-    marks, rows = max(zip(evidence, tables, strict=True), key=lambda pair: sum(pair[0]))
-    if not any(marks):
-        raise CllightError(f"{file} needs the columns path and label, but no row near its top names an image")
-    first = next(index for index, mark in enumerate(marks) if mark)
-    above = [cells for _, cells in rows[:first] if sum(map(bool, cells)) > 1]
-    return _below(above[-1] if above else [], rows[first:])
+    marks = {delimiter: [_evidence(cells, file.parent) for cells in top] for delimiter, top in tops.items()}
+    delimiter = max(marks, key=lambda each: sum(marks[each]))
+    require(any(marks[delimiter]), f"{file} needs the columns path and label, but no row near its top has both")
+    start = next(index for index, mark in enumerate(marks[delimiter]) if mark)
+    above = [cells for cells in tops[delimiter][:start] if sum(map(bool, cells)) > 1]
+    return delimiter, above[-1] if above else [], start
 
 
-def _rows(text: str, delimiter: str) -> list[Row]:
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return [(reader.line_num, cells) for row in reader if any(cells := [from_csv(cell.strip()) for cell in row])]
+    return ((reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row]))
 
 
-def _below(headings: list[str], rows: list[Row]) -> tuple[list[str], list[Row]]:
-    return headings, [row for row in rows if row[1] != headings]  # joined files repeat their headings
+def _class_names(labels: list[str]) -> dict[str, str]:
+    """Each label's class. Those that differ only in the kind of space, or as 7 and 7.0, take the commoner spelling."""
+    spellings: dict[str, str] = {}
+    names = {}
+    for label, _ in Counter(labels).most_common():
+        name = class_name(from_csv(label))
+        names[label] = spellings.setdefault(re.sub(r"^(\d+)\.0$", r"\1", " ".join(name.split())), name)
+    return names
 
 
 def _are_headings(cells: list[str], wanted: Columns) -> bool:
@@ -116,6 +134,7 @@ def _image_named(cell: str, beside: Path) -> str | None:
 
 def _locate(cell: str, beside: Path) -> str:
     """A path is relative to the CSV file, and may have been typed on another system."""
+    cell = from_csv(cell)
     spellings = [cell, *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))]
     paths = [os.path.join(beside, os.path.expanduser(spelling)) for spelling in spellings]
     return next(filter(os.path.exists, paths), paths[0])

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,7 +96,7 @@ def is_clutter(name: str) -> bool:
 
 def printable(text: str) -> str:
     """Bytes of a file name that are not UTF-8 are shown as escapes."""
-    return os.fsencode(text).decode(errors="backslashreplace")
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def class_name(text: str) -> str:
@@ -105,9 +106,10 @@ def class_name(text: str) -> str:
 
 def letters(text: str) -> str:
     """A name without its case, spaces and punctuation."""
-    return "".join(filter(str.isalnum, text.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
 
 
+@lru_cache(maxsize=256)
 def split_named(name: str) -> str | None:
     """``train``, ``val`` or ``test``, for any usual spelling such as ``Training Set``."""
     return SPLITS.get(re.sub("(data|dataset|images|imgs|set|split)$", "", letters(name)))
