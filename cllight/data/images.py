@@ -136,7 +136,7 @@ def read_picture(path: str, side: int, framing: Framing | None = None) -> Pictur
     axis = int(image.width > image.height)
     start = (max(image.size) - shorter) // 2
     before, _, after = np.split(pixels, [start, start + shorter], axis)
-    margins = b"".join(zlib.crc32(np.ascontiguousarray(part)).to_bytes(4) for part in (before, after))
+    margins = b"".join(zlib.crc32(np.ascontiguousarray(part).data).to_bytes(4) for part in (before, after))
     return Picture(_framed(pixels, side, framing), bytes([axis]) + margins, image.info["white"])
 
 
