@@ -206,19 +206,20 @@ def _refuse_broken_splits(folder: Path, children: list[Path], known: Collection[
     if all(class_name(child.name) in known for child in children if _splits_hinted(child)):
         return
     children = [child for child in children if not _is_unlabelled(child) and _holds_images(child)]
-    names = [child.name for child in children]
     _refuse_twins(children)
-    if not names or not all(map(split_named, names)):
-        _refuse_train_among_plain_folders(children)
+    splits = [child for child in children if split_named(child.name)]
+    names = [child.name for child in splits]
+    if 2 * len(splits) <= len(children):  # a longer list of classes may well include the words train and test
+        _refuse_split_among_plain_folders(children)
         return
-    if held := [child for child in children if _subfolders(child)]:
+    if held := [child for child in splits if _subfolders(child)]:
         raise CllightError(
             f"{folder} holds {some_of(names)} but no train folder with classes in it; "
             f"to learn from {held[0].name}, give {held[0]}"
         )
     require(
         len(names) == 1 and letters(names[0]) in SPLIT_NAMES_THAT_ARE_THINGS,
-        f"{folder} holds only splits ({some_of(names)}), with no class folder in them: put each class's images in a "
+        f"{folder} holds splits ({some_of(names)}) with no class folder in them: put each class's images in a "
         "folder of its own, or give a CSV file of path,label",
     )
 
@@ -237,17 +238,19 @@ def _refuse_twins(children: list[Path]) -> None:
                 )
 
 
-def _refuse_train_among_plain_folders(children: list[Path]) -> None:
-    """Where only ``train`` is divided, it is more likely a split than a vehicle."""
+def _refuse_split_among_plain_folders(children: list[Path]) -> None:
+    """Where only ``train`` or ``test`` is divided, it is more likely a split than a class."""
     divided = [child for child in children if _subfolders(child)]
-    if len(divided) != 1 or split_named(divided[0].name) != "train":
+    if len(divided) != 1 or split_named(divided[0].name) not in ("train", "test"):
         return
-    train, inside = divided[0], [each.name for each in _subfolders(divided[0])]
-    others = [child.name for child in children if child != train]
+    split, inside = divided[0], [each.name for each in _subfolders(divided[0])]
+    others = [child.name for child in children if child != split]
+    if set(inside) & set(others):  # a split beside its own classes, which is reported as one problem among the rest
+        return
     require(
-        len(inside) < 2 or not others or any(Found().images_among(str(train), _names_in(train))),
-        f"{train} could be a split that holds the classes {some_of(inside)}, or a class beside {some_of(others)}. "
-        f"If it is a split, give {train}; if it is a class, put some of its images directly in it",
+        len(inside) < 2 or not others or any(Found().images_among(str(split), _names_in(split))),
+        f"{split} could be a split that holds the classes {some_of(inside)}, or a class beside {some_of(others)}. "
+        f"If it is a split, give {split}; if it is a class, put some of its images directly in it",
     )
 
 
