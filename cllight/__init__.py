@@ -6,6 +6,8 @@
 import importlib
 from typing import Any
 
+from cllight.host import warnings_and_levels_kept
+
 __version__ = "0.2.0"
 
 # Imported on first use, so that ``cllight --help`` need not wait for torch.
@@ -15,4 +17,5 @@ _MODULES = {"learn": "learn", "undo": "learn", "forecast": "forecast", "predict"
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'cllight' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"cllight.learning.{_MODULES[name]}"), name)
+    with warnings_and_levels_kept():  # torch and Lightning change both as they load
+        return getattr(importlib.import_module(f"cllight.learning.{_MODULES[name]}"), name)

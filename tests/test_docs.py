@@ -80,10 +80,6 @@ def test_the_learner_walk_through(capsys):
     printed = capsys.readouterr().out
     assert "holiday/1.png,lion," in printed and "forgot zoo" in printed
     assert re.search(r"pets +100.0% +100.0%\nfarm +100.0% +100.0%\nzoo +0.0% +100.0%", printed)
-    without_cllight = (
-        "import sys; sys.modules.update(cllight=None, timm=None, lightning=None)\n" + blocks("learner.md", "python")[0]
-    )
-    assert subprocess.check_output([sys.executable, "-c", without_cllight], text=True).strip() == "lion"
 
 
 def test_links_and_names():

@@ -7,13 +7,14 @@ from cllight.cli.startup import start
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = OneLineParser("cllight export", "Write the learner as a torch.export program that runs without cllight.")
+    parser = OneLineParser("cllight export", "Write the learner as one file that runs without cllight.")
     parser.add_argument("run", metavar="RUN", help="the learner's folder")
-    parser.add_argument("file", metavar="FILE", help="such as model.pt2")
+    parser.add_argument("file", metavar="FILE", help="model.pt2 for PyTorch, or model.onnx")
     parser.add_argument("--task", metavar="NAME", help="export only this task's classes")
+    parser.add_argument("--force", action="store_true", help="replace FILE even if it is not an earlier export")
     chosen = parser.parse_args(arguments)
     start()
     from cllight.learning.export import export
 
-    export(chosen.run, chosen.file, chosen.task)
+    export(chosen.run, chosen.file, chosen.task, chosen.force)
     print(f"saved in {chosen.file}")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from cllight.cli.parser import OneLineParser, add_learner_arguments, print_scores
+from cllight.cli.parser import OneLineParser, add_learner_arguments, chosen_columns, print_scores
 from cllight.cli.startup import start
 
 
@@ -16,15 +16,23 @@ def main(arguments: Sequence[str]) -> None:
     add_learner_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="where the PNG goes (default: under logs/forecasts/)")
+    parser.add_argument("--force", action="store_true", help="replace FILE even if it is not an earlier plot")
     chosen, options = parser.parse_known_args(arguments)
     start()
+    from cllight.data.listing import Columns
     from cllight.distributed import is_first_rank
+    from cllight.learning.destinations import FORECAST_PLOT, PLOT_SOFTWARE
     from cllight.learning.forecast import draw_forecast, forecast
     from cllight.runs.plots import save_figure
 
-    found = forecast(chosen.run, chosen.folder, *options, skip_problems=chosen.skip_problems)
+    plot = chosen.plot or Path("logs/forecasts", f"{chosen.run.resolve().name}-{chosen.folder.resolve().name}.png")
+    FORECAST_PLOT.require_place(plot, chosen.force)
+    columns = Columns(**chosen_columns(chosen))
+    found = forecast(chosen.run, chosen.folder, *options, skip_problems=chosen.skip_problems, columns=columns)
     if not is_first_rank():
         return
+    FORECAST_PLOT.require_place(plot, chosen.force)  # the rehearsal takes a while
+    save_figure(draw_forecast(found), plot, PLOT_SOFTWARE)  # before printing, which a closed pipe would end
     if chosen.json:
         print(json.dumps(asdict(found), indent=1))
     else:
@@ -40,6 +48,4 @@ def main(arguments: Sequence[str]) -> None:
             ]
             print_scores(("class at risk", "now", "after"), rows)
         print("\n" + textwrap.fill(found.basis, 100))
-    plot = chosen.plot or Path("logs/forecasts", f"{chosen.run.resolve().name}-{chosen.folder.resolve().name}.png")
-    save_figure(draw_forecast(found), plot)
     print(f"plot saved in {plot}", file=sys.stderr)

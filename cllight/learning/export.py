@@ -1,17 +1,20 @@
-"""A learner as one file that plain PyTorch runs."""
+"""A learner as one file that plain PyTorch, or an ONNX runtime, runs."""
 
 import io
 import json
+from functools import partial
 from pathlib import Path
 
 import torch
-from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 
-from cllight.data.images import to_square
+from cllight.data.images import Framing, to_square
 from cllight.distributed import on_first_rank
-from cllight.errors import CllightError, require
+from cllight.errors import CllightError
 from cllight.files import atomic_write
+from cllight.fitting.process import library_call
+from cllight.learning import onnx_format
+from cllight.learning.destinations import EXPORT, EXPORT_FORMAT, EXPORT_STAMP
 from cllight.learning.learner_fit import LearnerFit, open_learner
 from cllight.learning.predict import outputs_of
 from cllight.methods import Projection
@@ -22,8 +25,11 @@ class Deployed(nn.Module):
 
     def __init__(self, fit: LearnerFit, task: int | None) -> None:
         super().__init__()
+        self.scale = fit.confidence_scale(task)  # first, since it may run the network that is changed below
         method, outputs = fit.restored, outputs_of(fit, task)
-        self.side, self.net = fit.datamodule.side, method.net
+        self.classes = [fit.datamodule.classes[output] for output in outputs]
+        self.framing: Framing = fit.framing or partial(to_square, side=fit.datamodule.side)
+        self.net = method.net
         self.backbone = fit.frozen.pretrained.cpu() if fit.frozen else None
         if isinstance(method, Projection):
             method.fold_in_trust_region(task or 0)
@@ -33,37 +39,64 @@ class Deployed(nn.Module):
             norm.load_state_dict(own, strict=False)
         for name, rows in list(self.net.head.named_parameters()):
             setattr(self.net.head, name, nn.Parameter(rows[outputs], requires_grad=False))
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.data = tensor.data.contiguous()
+        self.eval()
 
     def forward(self, images: Tensor) -> Tensor:
-        x = to_square(images, self.side)
-        return self.net(x if self.backbone is None else self.backbone(x.float() / 255).flatten(1)).softmax(1)
+        x = self.framing(images)
+        logits = self.net(x if self.backbone is None else self.backbone(x.float() / 255).flatten(1))
+        return (logits * (self.scale or 1.0)).softmax(1)
+
+    def metadata(self) -> dict[str, str]:
+        stamp = {"format": EXPORT_FORMAT, "calibrated": self.scale is not None}
+        return {"classes.json": json.dumps(self.classes), EXPORT_STAMP: json.dumps(stamp)}
 
 
-@isolate_rng()
-def export(run: str | Path, file: str | Path, task: str | None = None) -> None:
-    """Write a ``torch.export`` program, with the class names as its extra file ``classes.json``."""
-    on_first_rank(lambda: _export(open_learner(run, ["--trainer.accelerator=cpu"]), Path(file), task))
+@library_call()
+def export(run: str | Path, file: str | Path, task: str | None = None, force: bool = False) -> None:
+    """Write ONNX if ``file`` ends in ``.onnx``, else a ``torch.export`` program. Both hold ``classes.json``.
+
+    A file that is already there is replaced only if it is an earlier export, or with ``force``.
+    """
+    on_first_rank(lambda: _export(Path(run), Path(file), task, force))
 
 
-def _export(fit: LearnerFit, file: Path, task: str | None) -> None:
-    own = {
-        path.resolve()
-        for path in (fit.learner.checkpoint, fit.learner.backbone, fit.learner.config, fit.learner.results)
-    }
-    require(file.resolve() not in own and not file.is_dir(), f"cannot export over {file}")
-    index, buffer = fit.task_index(task), io.BytesIO()
-    names = [fit.datamodule.classes[output] for output in outputs_of(fit, index)]
-    model, free = Deployed(fit, index).eval(), torch.export.Dim.DYNAMIC
-    for tensor in (*model.parameters(), *model.buffers()):
-        tensor.data = tensor.data.contiguous()
+def _export(run: Path, file: Path, task: str | None, force: bool) -> None:
+    EXPORT.require_place(file, force)
+    as_onnx = file.suffix.lower() == ".onnx"
+    if as_onnx:
+        onnx_format.require_packages()
+    fit = open_learner(run, ["--trainer.accelerator=cpu"])
+    model = Deployed(fit, fit.task_index(task))
+    content = _as_onnx(model) if as_onnx else _as_program(model)
+    EXPORT.require_place(file, force)  # tracing takes a while
+    with atomic_write(file) as stream:
+        stream.write(content)
+
+
+def _traced(model: Deployed) -> torch.export.ExportedProgram:
+    example, free = torch.zeros(2, 3, 37, 41, dtype=torch.uint8), torch.export.Dim.DYNAMIC
     try:
-        example = torch.zeros(2, 3, 37, 41, dtype=torch.uint8)
         program = torch.export.export(model, (example,), dynamic_shapes=({0: free, 2: free, 3: free},))
     except Exception as error:
         raise CllightError(f"torch.export cannot trace this network: {str(error).partition(chr(10))[0]}") from error
     for part in program.graph_module.modules():
         for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
             node.meta.pop("stack_trace", None)  # it names files on this machine
-    torch.export.save(program, buffer, extra_files={"classes.json": json.dumps(names)})
-    with atomic_write(file) as stream:
-        stream.write(buffer.getbuffer())
+    return program
+
+
+def _as_program(model: Deployed) -> memoryview:
+    buffer = io.BytesIO()
+    torch.export.save(_traced(model), buffer, extra_files=model.metadata())
+    return buffer.getbuffer()
+
+
+def _as_onnx(model: Deployed) -> bytes:
+    model.float()  # runtimes have few operators for float64
+    samples = onnx_format.samples(model)
+    model.framing = onnx_format.with_portable_resizing(model.framing)
+    content = onnx_format.converted(_traced(model), model.metadata())
+    onnx_format.require_same_answers(content, samples)
+    return content

@@ -69,11 +69,12 @@ class Preprocessing:
             shorter = torch.sym_min(height, width)
             return rows * height // shorter, rows * width // shorter
         binding = (torch.sym_max if self.mode == "border" else torch.sym_min)(height * columns, width * rows)
-        height, width = (torch.sym_max(1, _rounded(side * rows * columns, binding)) for side in (height, width))
+        # An exported model cannot take a side that comes to one pixel.
+        height, width = (torch.sym_max(2, _rounded(side * rows * columns, binding)) for side in (height, width))
         return height, width
 
 
-def _rounded(numerator: int, denominator: int) -> int:
+def _rounded(numerator: Any, denominator: Any) -> int:
     """``round(numerator / denominator)``, with halves going to the even side as there."""
     return (2 * numerator + denominator - 1 + numerator // denominator % 2) // (2 * denominator)
 

@@ -85,7 +85,8 @@ class TimmPart(nn.Module):
                 given = {key: value for key, value in options.items() if value is not None}
                 options = self.architecture["arguments"] | given
                 name, options["pretrained_cfg"] = self.architecture["name"], self.architecture["pretrained_cfg"]
-            return timm.create_model(name, **options | {"num_classes": 0})
+            options["num_classes"] = 0
+            return timm.create_model(name, **options)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"version": self.version, "architecture": self.architecture}
