@@ -31,6 +31,7 @@ def main(arguments: Sequence[str]) -> None:
         "--jobs", type=int, metavar="N", help="cells at a time (default: one for each GPU, else each core)"
     )
     parser.add_argument("--short", action="store_true", help="use the table's reduced protocol")
+    parser.add_argument("--restart", action="store_true", help="throw away the cells of these rows and seeds first")
     parser.add_argument("--logs", type=Path, default=Path("logs"), metavar="DIR", help="where tables/ and cells/ go")
     parser.add_argument(
         "--time-limit", type=seconds_in, metavar="TIME", help="stop after so many minutes, or H:MM:SS; a rerun goes on"
@@ -48,6 +49,7 @@ def main(arguments: Sequence[str]) -> None:
         seed=chosen.seed,
         jobs=chosen.jobs,
         short=chosen.short,
+        restart=chosen.restart,
         logs=chosen.logs,
         deadline=deadline,
     )

@@ -95,7 +95,7 @@ def _outcome(cells: Path, job: Job, slot: int) -> Cell:
         fit = CellFit(job, cells, slot)
         if code := fit.code.digests | fit.callback_code.digests:
             known["code"] = code
-        if getattr(job, "discard", False):
+        if job.discard:
             fit.discard()
             return {}
         return fit.results() | known

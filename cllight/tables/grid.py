@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cllight.errors import require
+from cllight.tables.code import OneVersion, without_edited_rows
 from cllight.tables.record import FORMAT, Cell, Entry, recorded_rows, report_outdated, with_earlier_cells, write_record
 from cllight.tables.spec import Row, Settings, Table
 from cllight.tables.workers import WorkerDied, Workers
@@ -13,13 +15,15 @@ from cllight.tables.workers import WorkerDied, Workers
 class Job(NamedTuple):
     arguments: list[str]
     tuning: bool  # a tuning run holds out validation data even where its benchmark does not
+    discard: bool = False  # throw the cell away, and run nothing
 
 
 class Grid:
     """Rows that an earlier call ran, and that have not changed since, stay in the table."""
 
     def __init__(self, table: Table, options: Sequence[str], protocol: Sequence[str], path: Path) -> None:
-        self.options, self.path, self.earlier = list(options), path, recorded_rows(path)
+        self.options, self.path, self.one_version = list(options), path, OneVersion()
+        self.earlier = without_edited_rows(path, recorded_rows(path))
         self.rows = {name: _blank_entry(row, protocol) for name, row in table.rows.items()}
         short = [f"{name} {value}" for name, value in table.short.items()]
         self.this_call = {
@@ -48,6 +52,20 @@ class Grid:
         self._save()
         return self.failures
 
+    def discard(self, workers: Workers, rows: Sequence[Row], seeds: Sequence[int]) -> None:
+        """All at once, so that a later call without ``--restart`` cannot find an old cell. Tuning goes with seed 0."""
+        jobs = []
+        for row in rows:
+            earlier = self.earlier.get(row.name, {"cells": {}})
+            earlier["cells"] = {seed: cell for seed, cell in earlier["cells"].items() if int(seed) not in seeds}
+            chosen = [earlier["chosen"]] if earlier.get("chosen") in row.candidates() else row.candidates()
+            jobs += [self._job(row, values, seed) for values in chosen for seed in seeds]
+            jobs += [self._job(row, values, 0, True) for values in row.candidates() if row.choose and 0 in seeds]
+        self._save()
+        for _, outcome in workers.map(jobs, lambda job: job._replace(discard=True)):
+            reason = str(outcome) if isinstance(outcome, WorkerDied) else outcome.get("reason")
+            require(not reason, f"cannot restart: {reason}")
+
     def _save(self) -> None:
         self.record = with_earlier_cells(self.this_call, self.earlier)
         write_record(self.path, self.record)
@@ -61,7 +79,7 @@ class Grid:
         ):
             values = row.candidates()[index]
             cell = self._noted(f"{row.name} with {describe(values)}", cell, "validation_acc")
-            kept = {name: cell[name] for name in ("validation_acc", "status", "reason") if name in cell}
+            kept = {name: cell[name] for name in ("validation_acc", "status", "reason", "code") if name in cell}
             trials[row.name][index] = {"values": values} | kept
         stuck = set()
         for name, by_index in trials.items():
@@ -70,7 +88,7 @@ class Grid:
             best = max(tried, key=lambda trial: trial.get("validation_acc", -1))
             if failed or "status" in best:
                 stuck.add(name)
-                entry["cells"] = {"0": {key: (*failed, best)[0][key] for key in ("status", "reason")}}
+                entry["cells"] = {"0": {key: value for key, value in (*failed, best)[0].items() if key != "values"}}
             else:
                 entry.update(tuning=tried, chosen=best["values"])
         return [row for row in rows if row.name not in stuck]
@@ -81,6 +99,7 @@ class Grid:
     def _noted(self, name: str, cell: Cell | WorkerDied, score: str) -> Cell:
         if isinstance(cell, WorkerDied):
             cell = {"status": "failed", "reason": str(cell)}
+        cell = self.one_version.checked(cell)
         self.failures += cell.get("status") == "failed"
         outcome = f"{cell['status']}: {cell['reason']}" if "status" in cell else f"{score} {cell[score]:.2f}"
         print(f"{name}: {outcome}", file=sys.stderr, flush=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from cllight.errors import CllightError, require
 from cllight.files import write_text
+from cllight.tables.code import same_code
 
 FORMAT = 1
 Cell = dict[str, Any]  # a run's results, or {"status": "failed" or "diverged", "reason": ...}
@@ -48,9 +49,9 @@ def report_outdated(path: Path, later: Record, earlier: dict[str, Entry]) -> Non
 
 
 def _joined(earlier: Entry, later: Entry) -> Entry:
-    """A cell may have taken hours, so only a change of settings or a newer finding removes it."""
+    """A cell may have taken hours, so only a change of settings or code, or a newer finding, removes it."""
     cells = later["cells"]
-    if earlier.get("signature") == later["signature"]:
+    if earlier.get("signature") == later["signature"] and same_code(earlier, later):
         if cells and later["chosen"] == earlier["chosen"]:
             cells = earlier["cells"] | cells | _findings(earlier) | _findings(later)
         elif not cells or (_findings(earlier) and not _findings(later)):

@@ -14,9 +14,10 @@ from cllight.fitting.identity import decides_results
 from cllight.runs.folder import RunFolder
 from cllight.runs.machine import usable_cores
 from cllight.runs.plots import save_figure
-from cllight.tables.cells import run_cell
+from cllight.stopping import stoppable
+from cllight.tables.cells import gpus_used, run_cell
 from cllight.tables.figures import draw_table
-from cllight.tables.grid import Grid
+from cllight.tables.grid import Grid, Job
 from cllight.tables.paths import check_paths
 from cllight.tables.record import Record
 from cllight.tables.render import to_csv, to_latex, to_markdown
@@ -50,6 +51,7 @@ def run_table(
     seed: int | None,
     jobs: int | None,
     short: bool,
+    restart: bool,
     logs: Path,
     deadline: float | None,
 ) -> None:
@@ -64,18 +66,20 @@ def run_table(
     folder = logs / "tables" / (table.name + "-short" * short + "-changed" * bool(protocol))
 
     cells = max(len(rows) * len(seeds), sum(len(row.candidates()) for row in rows))
-    jobs = min(cells, jobs or torch.cuda.device_count() or usable_cores())
+    jobs = min(cells, jobs or gpus_used(Job(row.arguments({}, options), False) for row in rows) or usable_cores())
     work = partial(run_cell, logs / "cells", max(1, min(torch.get_num_threads(), usable_cores() // jobs)))
     with RunFolder(folder).locked():
         grid = Grid(table, options, protocol, folder / "table.json")
+        if restart:
+            with Workers(work, jobs) as workers:
+                grid.discard(workers, rows, seeds)
+        advice = "the same command" + " without --restart" * restart + " goes on"
         try:
-            with Workers(work, jobs, deadline) as workers:
+            with stoppable(advice), Workers(work, jobs, deadline) as workers:
                 failures = grid.run(workers, rows, seeds)
         except OutOfTime:
             _publish(grid.record, folder)
-            raise StoppedError(
-                "the time limit came before the last cell; the same command goes on", UNFINISHED
-            ) from None
+            raise StoppedError(f"the time limit came before the last cell; {advice}", UNFINISHED) from None
         _publish(grid.record, folder)
     require(not failures, f"{failures} of the cells failed, for the reasons above")
     check_paths(grid.record)

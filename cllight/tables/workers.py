@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from cllight.stopping import GRACE_SECONDS, LAST_CALL_SECONDS
+
 Job = TypeVar("Job")
 
 
@@ -56,7 +58,13 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        """A cell that is terminated saves the epoch under way, if that ends soon."""
+        for process, pipe in self.running.values():
+            process.terminate()
+            pipe.close()
+        patience = time.monotonic() + GRACE_SECONDS + LAST_CALL_SECONDS + 1
         for process, _pipe in self.running.values():
+            process.join(max(0, patience - time.monotonic()))
             process.kill()
             process.join()
 
