@@ -30,7 +30,7 @@ TABLES = [
     for kind in ("", "ablation_", "lambda_", "soft_")
 ]
 FIRST_ROWS = ("trgp", "lss_trgp", "sgp", "lss_sgp")  # the paper's headline
-SECONDS_TO_WRITE_A_TABLE = 10
+SECONDS_TO_FINISH = 15  # for the cells to save and the table to be written
 
 
 def run_check(arguments, report, deadline):
@@ -72,7 +72,7 @@ def run_tables(paths, logs, options, deadline):
         for path in paths:
             if not (rows := missing_rows(path, seed, logs)):
                 continue
-            minutes = (deadline - time.monotonic() - SECONDS_TO_WRITE_A_TABLE) / 60
+            minutes = (deadline - time.monotonic() - SECONDS_TO_FINISH) / 60
             if minutes <= 0:
                 raise OutOfTime
             command = ["-m", "cllight", "table", path, "--only", *rows, f"--seed={seed}", f"--logs={logs}"]
