@@ -1,6 +1,7 @@
 """The ``cllight`` command. Each subcommand is imported only when it runs, since torch takes seconds."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ def usage() -> str:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows has no Greek, nor most class names
     if command in ("-h", "--help", "--version"):
         print(cllight.__version__ if command == "--version" else usage())
         return

@@ -1,7 +1,6 @@
 """LightningCLI, with a run folder around it."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -23,10 +22,10 @@ from cllight.callbacks.stopping import StopEarly, refuse_other_stoppers
 from cllight.data.stream import TaskStream
 from cllight.distributed import disconnect_at_exit, world_size
 from cllight.errors import CllightError, StoppedError, require
-from cllight.files import find_config
 from cllight.fitting import process
 from cllight.fitting.checks import check_trainer, one_line
 from cllight.fitting.code import UserCode
+from cllight.fitting.config_files import with_packaged_configs
 from cllight.fitting.continuing import require_restartable, require_same_run
 from cllight.fitting.devices import choose_accelerator, is_one_device, lone_environment
 from cllight.fitting.identity import Identity, acting_callbacks, known_options
@@ -74,14 +73,14 @@ class Fit(LightningCLI):
                     "description": f"Learn a sequence of tasks. fit {RESTART} throws the run away first.",
                     "exit_on_error": False,
                 },
-                args=_with_packaged_configs(arguments),
+                args=with_packaged_configs(arguments),
                 run=False,
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
             )
         except argparse.ArgumentError as error:
             raise one_line(error, known_options(methods.Method, self.stream_class, Trainer)) from error
-        except (MisconfigurationException, ValueError) as error:
+        except (MisconfigurationException, ValueError, yaml.YAMLError) as error:
             raise CllightError(str(error)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -233,13 +232,3 @@ class Fit(LightningCLI):
 
 def _as_list(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list) else [value]
-
-
-def _with_packaged_configs(arguments: Sequence[str]) -> list[str]:
-    words = [word for argument in arguments for word in re.split("(?<=^--config)=", argument)]
-    for index, word in enumerate(words[:-1]):
-        if word in ("-c", "--config") and not words[index + 1].startswith("{"):
-            path = find_config(words[index + 1])
-            require(path.is_file(), f"no configuration file {words[index + 1]}")
-            words[index + 1] = str(path)
-    return words

@@ -24,7 +24,8 @@ NOISE = (
     r".*isinstance\(treespec, LeafSpec\)",
     "GPU available but not used",
     "Image size .* could be decompression bomb",  # cllight has a limit of its own
-    "`torch.jit.script` is deprecated",
+    "`torch.jit.(script|interface)` is deprecated",
+    "The value of the smallest subnormal",  # older NumPy notices that tune() flushes them
     r"(?s).*(v5\.0\.0|JsonargparseDeprecationWarning)",
     "This instance was constructed with capturable=True",
     "There is a performance drop because we have not yet implemented the batching rule",

@@ -1,6 +1,7 @@
 """A run folder belongs to one configuration and, at any moment, to one process."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ from filelock import FileLock, Timeout
 
 from cllight.errors import CllightError, require
 from cllight.files import write_text
+from cllight.runs.plots import is_run_picture
 from cllight.runs.results import read_results
 
 CODE_FORMAT = 1
-PICTURES = (
+UNSTAMPED_PICTURES = (  # those that checkpoint formats 1 and 2 came with
     *("accuracy_matrix", "eigenvalues", "ranks", "hard_scales", "soft_scales"),
     *("forgetting_energy", "drift_split", "principal_angles", "coupling", "predicted_drift"),
 )
@@ -41,7 +43,8 @@ class RunFolder:
         return self.path / "code.json"
 
     def pictures(self) -> list[Path]:
-        return [path for path in self.path.glob("*.png") if path.stem in PICTURES]
+        """Those that a method drew, of whatever name, and none of the user's."""
+        return [path for path in self.path.glob("*.png") if path.stem in UNSTAMPED_PICTURES or is_run_picture(path)]
 
     def holds_work(self) -> bool:
         """A run that saved nothing, perhaps because it diverged at once, has nothing to lose."""
@@ -87,8 +90,14 @@ class RunFolder:
         try:
             yield
         finally:
-            with suppress(OSError):
-                if [path.name for path in self.path.iterdir()] == [".lock"]:  # refused before anything was written
-                    (self.path / ".lock").unlink()
-                    self.path.rmdir()
+            if sys.platform == "win32":
+                lock.release()  # an open file cannot be deleted there
+            self._remove_if_unused()
             lock.release()
+
+    def _remove_if_unused(self) -> None:
+        """As it is after a refusal."""
+        with suppress(OSError):
+            if all(path.name == ".lock" for path in self.path.iterdir()):
+                (self.path / ".lock").unlink(missing_ok=True)
+                self.path.rmdir()

@@ -1,5 +1,6 @@
 """What a run ran on."""
 
+import ctypes
 import os
 import platform
 import re
@@ -38,12 +39,32 @@ def peak_memory(device: torch.device) -> dict[str, int]:
 
 
 def _peak_resident_bytes() -> int:
-    if sys.platform == "linux":
-        # getrusage would also count the process that started this one.
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    if sys.platform == "win32":
+        return _peak_working_set()
+    # getrusage would also count the process that started this one, but not every system has this figure.
+    with suppress(OSError, IndexError):
+        return 1024 * int(re.findall(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes())[0])
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+class _ProcessMemoryCounters(ctypes.Structure):
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("page_faults", ctypes.c_uint32),
+        ("peak_working_set", ctypes.c_size_t),
+        ("others", ctypes.c_size_t * 7),
+    )
+
+
+def _peak_working_set() -> int:
+    """Windows' name for it. 0 if it is not told."""
+    counters, this_process = _ProcessMemoryCounters(), ctypes.c_void_p(-1)
+    with suppress(AttributeError, OSError):
+        read = ctypes.windll.kernel32.K32GetProcessMemoryInfo  # type: ignore[attr-defined]
+        read(this_process, ctypes.byref(counters), ctypes.sizeof(counters))
+    return counters.peak_working_set
 
 
 def usable_cores() -> int:
