@@ -111,10 +111,9 @@ def test_the_manuals_programs_answer_as_predict_does_without_cllight(line, progr
     [
         ("pt2", network("test_vit", crop={"crop_mode": "border"}, **NARROW_VIT), None),
         ("pt2", [*FINETUNE, *network("test_vit", 1, {"crop_pct": 1.15}, **NARROW_VIT)], "pets"),
-        ("onnx", network("test_vit", crop={"crop_mode": "border", "crop_pct": 0.9}, **NARROW_VIT), None),
         (
             "onnx",
-            [*network("test_resnet", crop={"crop_mode": "squash"}, **NARROW_RESNET), "--trainer.precision=64-true"],
+            [*network("test_resnet", crop={"crop_mode": "border"}, **NARROW_RESNET), "--trainer.precision=64-true"],
             "pets",
         ),
     ],

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 Pair = tuple[int, int]
+Length = Any  # an int, or during an export a symbol for one
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Preprocessing:
         fill = torch.tensor(self.fill, dtype=images.dtype, device=images.device).view(-1, 1, 1)
         return _crop_or_pad(images, self.size, fill / 255 if images.is_floating_point() else fill)
 
-    def _scaled(self, height: int, width: int) -> Pair:
+    def _scaled(self, height: Length, width: Length) -> tuple[Length, Length]:
         rows, columns = self.resized
         if self.mode == "squash":
             return self.resized
@@ -74,7 +75,7 @@ class Preprocessing:
         return height, width
 
 
-def _rounded(numerator: Any, denominator: Any) -> int:
+def _rounded(numerator: Length, denominator: Length) -> Length:
     """``round(numerator / denominator)``, with halves going to the even side as there."""
     return (2 * numerator + denominator - 1 + numerator // denominator % 2) // (2 * denominator)
 
