@@ -12,6 +12,7 @@ from cllight.errors import CllightError, DivergedError, require
 from cllight.files import write_text
 from cllight.fitting.process import library_call
 from cllight.learning.assessment import Assessment
+from cllight.learning.code_edits import RememberCode
 from cllight.learning.learner_fit import KEEP_THE_IMAGES, LearnerFit
 from cllight.learning.scores import Scorer, tell
 from cllight.learning.store import LearnerFolder, history_of
@@ -94,14 +95,15 @@ def _lesson(fit: LearnerFit, before: list[float | None]) -> Lesson:
 
 
 def _train(fit: LearnerFit) -> None:
-    """In the workshop, which a killed call with the same images and options left ready to resume."""
-    job, marker = fit.dump() + repr((fit.datamodule.description(), fit.datamodule.tasks[-1].name)), fit.workshop / "job"
+    """In the workshop, which a killed call with the same images, options and code left ready to resume."""
+    job = fit.dump() + repr((fit.datamodule.description(), fit.datamodule.tasks[-1].name, fit.code_record))
+    marker = fit.workshop / "job"
     if fit.trainer.is_global_zero and (not marker.exists() or marker.read_bytes() != job.encode()):
         shutil.rmtree(fit.workshop, ignore_errors=True)
         write_text(marker, job)
     fit.trainer.strategy.barrier()
     start = next((path for path in (fit.folder.checkpoint, fit.learner.checkpoint) if path.exists()), None)
-    fit.trainer.callbacks.append(Scorer(fit.model, fit.datamodule))  # type: ignore[attr-defined]
+    fit.trainer.callbacks += [Scorer(fit.model, fit.datamodule), RememberCode(fit)]  # type: ignore[attr-defined]
     try:
         fit.train_from(start)
     except CllightError as error:

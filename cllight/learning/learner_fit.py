@@ -15,6 +15,7 @@ from cllight.errors import require
 from cllight.fitting.fit import Fit
 from cllight.fitting.identity import Identity
 from cllight.learning.assessment import Assessment, assess
+from cllight.learning.code_edits import edited_files, load_saved_state
 from cllight.learning.scores import tell
 from cllight.learning.store import STREAM_KEY, Checkpoint, LearnerFolder
 from cllight.methods import Method
@@ -50,7 +51,7 @@ class LearnerFit(Fit):
     def __init__(
         self, learner: LearnerFolder, saved: Checkpoint | None, options: Sequence[str], workshop: Path
     ) -> None:
-        self.learner, self.saved, self.workshop = learner, saved, workshop
+        self.learner, self.saved, self.options, self.workshop = learner, saved, options, workshop
         base = "configs/learner.yaml"
         if saved:
             base = yaml.safe_dump(yaml.safe_load(saved["config"]), default_flow_style=True, width=10**6).strip()
@@ -103,6 +104,9 @@ class LearnerFit(Fit):
 
     def read(self, source: Path, name: str | None, skip_problems: bool, columns: Columns | None) -> bool:
         """Make ``source`` the next task. False if it holds nothing new."""
+        if self.saved and edited_files(self, self.saved):
+            # Restoring refuses an edit that changes the answers. It fixes the classes, so a copy has to do it.
+            _ = LearnerFit(self.learner, self.saved, self.options, self.workshop).restored
         stream, body = self.datamodule, self.model.body
         if isinstance(body, Backbone) and not self.saved:
             stream.side = body.pretrained.resized
@@ -130,7 +134,7 @@ class LearnerFit(Fit):
         assert self.saved
         self.model.attach(self.datamodule)
         self.trainer.precision_plugin.convert_module(self.model)
-        self.model.load_state_dict(self.saved["state_dict"])
+        load_saved_state(self, self.saved)
         return self.model.to(self.device).requires_grad_(False)
 
     def assessment(self) -> Assessment:

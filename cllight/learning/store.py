@@ -10,12 +10,11 @@ from cllight.errors import DamagedError, require
 from cllight.files import write_text
 from cllight.runs.checkpoint import load_checkpoint
 from cllight.runs.folder import RunFolder
-from cllight.runs.plots import draw_matrix, is_run_picture, save_figure
+from cllight.runs.plots import draw_matrix, save_figure
 from cllight.runs.results import summarise, write_results
 
 UNDO_STEPS = 3
 STREAM_KEY = "FolderStream"
-UNSTAMPED_PICTURES = ("accuracy_matrix", "eigenvalues", "ranks", "hard_scales", "soft_scales")  # of formats 1 and 2
 Checkpoint = dict[str, Any]
 
 
@@ -41,12 +40,8 @@ class LearnerFolder(RunFolder):
     def _pictures_before(self, task: int) -> Path:
         return self.path / "undo" / f"pictures-before-task-{task}"
 
-    def _pictures(self) -> list[Path]:
-        """Those that a method drew, of whatever name, and none of the user's."""
-        return [path for path in self.path.glob("*.png") if path.stem in UNSTAMPED_PICTURES or is_run_picture(path)]
-
     def _remove_pictures(self) -> None:
-        for path in self._pictures():
+        for path in self.pictures():
             path.unlink()
 
     def _events(self, task: int) -> list[Path]:
@@ -78,7 +73,7 @@ class LearnerFolder(RunFolder):
             shutil.copyfile(self.checkpoint, self._before(task))
             shutil.rmtree(self._pictures_before(task), ignore_errors=True)
             self._pictures_before(task).mkdir()
-            for path in self._pictures():
+            for path in self.pictures():
                 shutil.copy(path, self._pictures_before(task))
         os.replace(trained.checkpoint, self.checkpoint)
         self._remove_pictures()
@@ -116,7 +111,7 @@ class LearnerFolder(RunFolder):
         )
         checkpoint = load_checkpoint(earlier, "restore it from a copy") if task > 1 else None
         shutil.rmtree(self.workshop, ignore_errors=True)
-        for path in (*self._events(task), *self._pictures(), self.results, self.config):
+        for path in (*self._events(task), *self.pictures(), self.results, self.config):
             path.unlink(missing_ok=True)
         if checkpoint:
             os.replace(earlier, self.checkpoint)
