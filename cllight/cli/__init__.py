@@ -20,6 +20,7 @@ COMMANDS = {
     "export": "write a learner as one file that plain PyTorch runs",
     "undo": "forget the last task learnt",
 }
+AFTER_UNDO = "see in results.json whether the task is still there before you undo again"
 
 
 def usage() -> str:
@@ -39,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         if command not in COMMANDS:
             raise CllightError(f"unknown command {command}; choose from {', '.join(COMMANDS)}")
-        with stoppable("run the same command again to finish"):
+        with stoppable(AFTER_UNDO if command == "undo" else "run the same command again to finish"):
             importlib.import_module(f"cllight.cli.{command}").main(rest)
     except StoppedError as error:
         # All that predict does is print, and a reader such as head has had enough.
