@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cllight.data.folder_stream import ClassCount
@@ -26,7 +26,7 @@ class TaskScore:
     name: str
     before: float | None
     after: float | None
-    left_out: tuple[str, ...] = ()  # the task's classes that ``after`` says nothing of
+    left_out: list[str] = field(default_factory=list)  # the task's classes that ``after`` says nothing of
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def teach(
 def _lesson(fit: LearnerFit, before: list[float | None]) -> Lesson:
     assessment = fit.assessment()
     rows = zip(fit.datamodule.tasks, before, assessment.accuracy, assessment.left_out, strict=True)
-    return Lesson([TaskScore(task.name, old, new, tuple(names)) for task, old, new, names in rows], assessment)
+    return Lesson([TaskScore(task.name, old, new, names) for task, old, new, names in rows], assessment)
 
 
 def _train(fit: LearnerFit) -> None:
