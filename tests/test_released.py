@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import record_small_classes
 import torch
+import yaml
 from record_release import LEARNERS
 from support import QUIET, ROOT, arguments, files_in, results, tensors, write_classes
 
@@ -34,6 +35,13 @@ def unpack(path):
         archive.extractall(filter="data")
 
 
+def forget_recorders_callback(run):
+    """A closed-form run has no epoch to be stopped in, so it finished, and would now ask for that callback again."""
+    config = yaml.safe_load(Path(run, "config.yaml").read_text())
+    config["trainer"]["callbacks"] = None
+    Path(run, "config.yaml").write_text(yaml.safe_dump(config))
+
+
 class StateAtStart(TaskCallback):
     def on_fit_start(self, trainer, method):
         self.state = {name: each.clone() for name, each in method.state_dict().items() if torch.is_tensor(each)}
@@ -44,6 +52,8 @@ def test_a_stored_run_continues_with_all_its_state(archive, method):
     unpack(archive)
     run = f"runs/{method}"
     before, stored, loaded = read_results(Path(run, "results.json")), tensors(run), StateAtStart()
+    if len(before["matrix"]) == 3:
+        forget_recorders_callback(run)
     fit = Fit(arguments(".", run, method))
     fit.trainer.callbacks.append(loaded)
     fit.run()
