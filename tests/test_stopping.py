@@ -70,6 +70,7 @@ def saves_are_dear(monkeypatch):
     """Only the last task would be saved, but for a stop."""
     monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 10**9)
     monkeypatch.setattr(checkpoints, "FREE_SECONDS", 0)
+    monkeypatch.setattr(stopping, "GRACE_SECONDS", 600)  # however busy the machine is
 
 
 @pytest.fixture(autouse=True)

@@ -25,7 +25,6 @@ NOISE = (
     "GPU available but not used",
     "Image size .* could be decompression bomb",  # cllight has a limit of its own
     "`torch.jit.(script|interface)` is deprecated",
-    "The value of the smallest subnormal",  # older NumPy notices that tune() flushes them
     r"(?s).*(v5\.0\.0|JsonargparseDeprecationWarning)",
     "This instance was constructed with capturable=True",
     "There is a performance drop because we have not yet implemented the batching rule",
@@ -34,6 +33,8 @@ NOISE = (
 
 @cache
 def tune() -> None:
+    for kind in (np.float32, np.float64):
+        np.finfo(kind)  # older NumPy measures these once, and warns if subnormal numbers are gone by then
     # Adam's moments for inputs that are always zero decay into subnormal numbers, which are slow.
     torch.set_flush_denormal(True)
     if platform.libc_ver()[0] == "glibc":
