@@ -323,13 +323,15 @@ class TaskSequence(TaskNetwork):
         """Every rank did the same boundary work, but GPUs may round it differently. Take the first rank's memories."""
         if self.trainer.world_size == 1:
             return
-        state = {
+        state, device = self.state_dict(), self.device
+        memories = {
             name: value.cpu()
-            for name, value in self.state_dict().items()
+            for name, value in state.items()
             if isinstance(value, Tensor) and not name.startswith("net.")
         }
-        device = self.device
-        self.load_state_dict(self.trainer.strategy.broadcast(state), strict=False)
+        # A timm body takes the lack of its description for a checkpoint of the first format.
+        descriptions = {name: value for name, value in state.items() if name.endswith("._extra_state")}
+        self.load_state_dict(descriptions | self.trainer.strategy.broadcast(memories), strict=False)
         self.to(device)
 
     def _require_finite(self, metrics: dict[str, float]) -> None:
