@@ -11,10 +11,10 @@ import torch
 from PIL import Image
 
 from cllight.callbacks import TaskCallback
-from cllight.callbacks.checkpoints import SaveRun
-from cllight.callbacks.reports import Reports
 from cllight.files import find_config
-from cllight.fitting.fit import Fit
+from cllight.runs.fit import Fit
+from cllight.runs.reports import Reports
+from cllight.runs.saving import SaveRun
 
 METHODS = sorted(path.stem for path in find_config("configs/methods").glob("*.yaml"))
 SHAPES = {"mnist": (28, 28), "cifar100": (32, 32, 3), "miniimagenet": (84, 84, 3)}

@@ -30,7 +30,7 @@ REPORT_PEAK = """
 import sys
 from cllight.cli import main
 main(sys.argv[1:])
-from cllight.runs.machine import peak_memory, torch
+from cllight.machine import peak_memory, torch
 print(peak_memory(torch.device("cpu"))["peak_memory_bytes"])
 """
 

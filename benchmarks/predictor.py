@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from common import print_heading, print_row
 from PIL import Image
 
+from cllight import machine
 from cllight.data.feature_cache import extract
-from cllight.fitting import process
 from cllight.networks import Backbone
 from cllight.ntk import Training, predict_drift
-from cllight.runs import machine
+from cllight.runs import process
 
 FEATURES, CLASSES = 768, 100
 

@@ -26,7 +26,7 @@ MEMORY = 200
 
 
 def run_cllight(method, archive):
-    from cllight.fitting.fit import Fit
+    from cllight.runs.fit import Fit
     from cllight.runs.results import summarise
 
     with tempfile.TemporaryDirectory() as run:

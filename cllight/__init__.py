@@ -18,4 +18,4 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'cllight' has no attribute {name!r}")
     with warnings_and_levels_kept():  # torch and Lightning change both as they load
-        return getattr(importlib.import_module(f"cllight.learning.{_MODULES[name]}"), name)
+        return getattr(importlib.import_module(f"cllight.learner.{_MODULES[name]}"), name)

@@ -16,7 +16,7 @@ import torch
 from record_release import StopInLastTask, anonymous
 from support import METHODS, Interrupted, blobs, fit, results
 
-from cllight.callbacks import checkpoints
+from cllight.runs import saving
 
 SETTINGS = {
     "heads": ("--data.scenario=task",),
@@ -50,7 +50,7 @@ if __name__ == "__main__":
         (target / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         np.savez("blobs.npz", **blobs())
-        checkpoints.WORK_PER_SAVE = 0
+        saving.WORK_PER_SAVE = 0
         with tarfile.open(target / "interrupted.tar.xz", "w:xz") as archive:
             for case in INTERRUPTED:
                 with contextlib.suppress(Interrupted):

@@ -18,7 +18,8 @@ import torch
 from support import METHODS, QUIET, SMALL_BACKBONE, Interrupted, blobs, fit, write_classes
 
 import cllight
-from cllight.callbacks import TaskCallback, checkpoints
+from cllight.callbacks import TaskCallback
+from cllight.runs import saving
 
 NARROW = "--model.network.options={pretrained: false, channels: [4, 4, 4, 8], stem_width: 4}"
 LEARNERS = {
@@ -35,7 +36,7 @@ class StopInLastTask(TaskCallback):
 
 def record(methods):
     np.savez("blobs.npz", **blobs())
-    checkpoints.WORK_PER_SAVE = 0
+    saving.WORK_PER_SAVE = 0
     for method in methods:
         fit(".", f"runs/{method}", method, "--data.first_tasks", 2)
         with contextlib.suppress(Interrupted):

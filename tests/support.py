@@ -12,9 +12,9 @@ from torch import nn
 
 from cllight.callbacks import TaskCallback
 from cllight.cli import main
-from cllight.fitting.fit import Fit
 from cllight.networks.dropout import Activation
 from cllight.runs.checkpoint import load_checkpoint
+from cllight.runs.fit import Fit
 
 ROOT = Path(__file__).parent.parent
 METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))

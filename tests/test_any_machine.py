@@ -18,10 +18,10 @@ from support import QUIET, SMALL_BACKBONE, arguments, fit, refusal, results, wri
 from test_kills import environment
 
 import cllight
+from cllight import machine
 from cllight.errors import CllightError
-from cllight.fitting.fit import Fit
 from cllight.host import warnings_and_levels_kept
-from cllight.runs import machine
+from cllight.runs.fit import Fit
 from cllight.tables.cells import CellFit, run_cell
 from cllight.tables.grid import Job
 

@@ -13,7 +13,7 @@ import yaml
 from support import BENCHMARKS, METHODS, ROOT, SMALL_BACKBONE, blobs, picture, results, write_classes
 
 from cllight.cli import main
-from cllight.fitting.fit import Fit
+from cllight.runs.fit import Fit
 from cllight.tables.cells import run_cell
 from cllight.tables.grid import Job
 from cllight.tables.spec import read_table

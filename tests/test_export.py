@@ -23,9 +23,9 @@ import cllight
 from cllight.cli import main
 from cllight.data.images import read_image
 from cllight.errors import CllightError
-from cllight.learning import onnx_format
-from cllight.learning.destinations import EXPORT
-from cllight.learning.learner_fit import LearnerFit
+from cllight.learner import onnx_format
+from cllight.learner.destinations import EXPORT
+from cllight.learner.learner_fit import LearnerFit
 from cllight.runs.plots import draw_matrix, save_figure
 
 PAGE = (ROOT / "docs/export.md").read_text()

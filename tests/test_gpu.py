@@ -5,7 +5,7 @@ import torch
 from support import CLOSED_FORM, METHODS, arguments, fit, results, tensors
 
 from cllight.callbacks import TaskCallback
-from cllight.fitting.fit import Fit
+from cllight.runs.fit import Fit
 
 pytestmark = pytest.mark.gpu
 GPU = ("--trainer.accelerator", "cuda", "--data.batch_size", 6, "--model.epochs", 4)

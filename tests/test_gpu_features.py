@@ -20,9 +20,9 @@ from test_gpu import ForbidWaiting
 
 import cllight
 from cllight.data.feature_cache import extract
-from cllight.fitting.fit import Fit
 from cllight.networks import Backbone
 from cllight.ntk import Training, agreement, predict_drift
+from cllight.runs.fit import Fit
 
 pytestmark = pytest.mark.gpu
 GPU = ("--trainer.accelerator", "cuda", "--data.first_tasks", 2)
@@ -54,7 +54,7 @@ def test_diagnostics(data, method):
 
 @pytest.mark.parametrize("method", ["si", "trgp", "er", "owm", "fs_dgpm"])
 def test_resuming_inside_a_task(data, method, monkeypatch):
-    monkeypatch.setattr("cllight.callbacks.checkpoints.WORK_PER_SAVE", 0)
+    monkeypatch.setattr("cllight.runs.saving.WORK_PER_SAVE", 0)
     settings = (*GPU, "--trainer.precision=64-true", "--model.optimizer=adam", "--model.lr=0.001")
     fit(data, "whole", method, *settings, "--model.schedule=plateau")
     for _ in range(12):

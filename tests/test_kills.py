@@ -10,14 +10,15 @@ import pytest
 import torch
 from support import ROOT, arguments, assert_same_run, fit, results, tensors
 
-from cllight.callbacks import TaskCallback, checkpoints
+from cllight.callbacks import TaskCallback
+from cllight.runs import saving
 
 
 class Sabotage(TaskCallback):
     """Strikes during the second task, at the moment that $MOMENT names."""
 
     def on_task_start(self, method):
-        checkpoints.WORK_PER_SAVE = 0
+        saving.WORK_PER_SAVE = 0
         self.moment = os.environ["MOMENT"] if method.cursor.task == 1 else None
         if self.moment == "writing":
             torch.save = lambda _, stream: (stream.write(b"half a checkpoint"), stream.flush(), self.kill())

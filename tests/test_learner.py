@@ -27,10 +27,9 @@ from support import (
 )
 
 import cllight
-from cllight.callbacks import checkpoints
 from cllight.cli import main
 from cllight.errors import CllightError
-from cllight.learning.store import LearnerFolder
+from cllight.learner.store import LearnerFolder
 from cllight.runs.checkpoint import load_checkpoint
 
 TRAINABLE = ["--model.network=support.Tiny", "--data.image_size=8", "--model.lr=0.01", "--model.epochs=8"]
@@ -148,7 +147,7 @@ def test_undo_goes_back_exactly(two):
 
 
 def test_an_interrupted_task_leaves_the_old_learner_and_resumes(two, monkeypatch):
-    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 0)
+    monkeypatch.setattr(saving, "WORK_PER_SAVE", 0)
     for run in ("run", "whole"):
         learn("pets", *TRAINABLE, *method_file("spectral"), run=run)
     expected, before = learn("farm", run="whole"), cllight.predict("run", "farm")

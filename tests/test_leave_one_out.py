@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from sklearn.linear_model import Ridge
 
 from cllight.data.sample import choose_evenly
-from cllight.learning.calibration import calibrated_scale
-from cllight.methods.leave_one_out import class_means_left_out, ridge_left_out
+from cllight.learner.calibration import calibrated_scale
+from cllight.methods.closed_form.leave_one_out import class_means_left_out, ridge_left_out
 
 
 def problem(seed):

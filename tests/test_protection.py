@@ -7,7 +7,7 @@ from support import arguments, blobs, fit, results, tensors
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cllight.callbacks import TaskCallback
-from cllight.fitting.fit import Fit
+from cllight.runs.fit import Fit
 
 
 class Watch(TaskCallback):

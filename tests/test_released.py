@@ -13,9 +13,9 @@ from support import QUIET, ROOT, arguments, files_in, results, tensors, write_cl
 
 import cllight
 from cllight.callbacks import TaskCallback
-from cllight.fitting.fit import Fit
-from cllight.learning.learner_fit import LearnerFit
+from cllight.learner.learner_fit import LearnerFit
 from cllight.runs.checkpoint import load_checkpoint
+from cllight.runs.fit import Fit
 from cllight.runs.results import read_results
 
 ARCHIVES = sorted((ROOT / "tests/released").glob("*.tar.xz"))

@@ -6,9 +6,9 @@ import pytest
 from support import CLOSED_FORM, METHODS, Interrupted, assert_same_run, fit, results
 
 from cllight import stopping
-from cllight.callbacks import TaskCallback, checkpoints
+from cllight.callbacks import TaskCallback
 from cllight.errors import StoppedError
-from cllight.learning.store import history_of
+from cllight.learner.store import history_of
 from cllight.runs.checkpoint import load_checkpoint
 
 PLATEAU = ("--model.schedule", "plateau", "--model.patience", 1, "--model.epochs", 3, "--model.momentum", 0.5)
@@ -26,7 +26,7 @@ def resume_until_done(data, run, method, *extra, **options):
 
 @pytest.fixture(autouse=True)
 def save_every_epoch(monkeypatch):
-    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 0)
+    monkeypatch.setattr(saving, "WORK_PER_SAVE", 0)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -108,8 +108,8 @@ class StopInThirdTask(TaskCallback):
 
 def test_boundaries_that_were_too_dear_to_save_are_done_again(data, monkeypatch):
     fit(data, "whole", "trgp")
-    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 10**9)
-    monkeypatch.setattr(checkpoints, "FREE_SECONDS", 1e-9)
+    monkeypatch.setattr(saving, "WORK_PER_SAVE", 10**9)
+    monkeypatch.setattr(saving, "FREE_SECONDS", 1e-9)
     with pytest.raises(Interrupted):
         fit(data, "pieces", "trgp", "--trainer.callbacks", "test_resume.StopInThirdTask")
     assert len(results("pieces")["matrix"]) == 2 and len(history_of(load_checkpoint(Path("pieces/last.ckpt")))) == 1

@@ -6,10 +6,10 @@ from support import arguments, fit, tensors
 from test_gpu import ForbidWaiting
 from test_gpu_features import convolutions
 
-from cllight.fitting.fit import Fit
+from cllight.accelerate.graphs import StepGraphs
 from cllight.methods import Method
 from cllight.ntk import agreement
-from cllight.training.graphs import StepGraphs
+from cllight.runs.fit import Fit
 
 simulated = getattr(torch.cuda, "simulated", False)
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not simulated, reason="tests the simulated device")]

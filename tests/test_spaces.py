@@ -6,12 +6,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+from cllight.autograd.layers import Layer
 from cllight.callbacks.representations import Sampling
 from cllight.linalg import compress, principal_directions
 from cllight.memory.class_groups import ClassGroups
 from cllight.memory.features import FeatureMemory, LayerMemory, RowSpan, leading_basis
 from cllight.memory.output_gradients import OutputGradients
-from cllight.networks.layers import Layer
 from cllight.ntk.jacobian import Block
 from cllight.spaces import GPCNS, GPM, SGP, LossSensitive, TrustRegion
 from cllight.spaces.gpcns import truncate

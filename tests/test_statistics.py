@@ -6,7 +6,7 @@ from support import fit, results
 from torch import nn
 
 from cllight.callbacks.base import TaskCallback
-from cllight.fitting.fit import Fit
+from cllight.runs.fit import Fit
 
 
 class Normalised(nn.Sequential):

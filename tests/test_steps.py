@@ -10,11 +10,11 @@ from support import arguments, fit
 from torch import nn
 from torch.func import functional_call
 
+from cllight.autograd.calls import Call
 from cllight.callbacks import TaskCallback
 from cllight.callbacks.coreset import covering_order
 from cllight.data.augment import crop_and_flip
-from cllight.fitting.fit import Fit
-from cllight.networks.calls import Call
+from cllight.runs.fit import Fit
 
 pytestmark = pytest.mark.usefixtures("float64")
 LR = 0.05
@@ -534,7 +534,7 @@ def test_fs_dgpm(data):
 
 
 def test_contrastive_loss():
-    from cllight.methods.cgp import contrastive_loss
+    from cllight.methods.projection.cgp import contrastive_loss
 
     features, views = torch.randn(2, 5, 7, dtype=torch.float64)
     z, v = F.normalize(features), F.normalize(views)

@@ -15,10 +15,11 @@ from support import arguments, assert_same_run, fit, refusal, results, tensors
 from test_kills import environment
 
 from cllight import stopping
-from cllight.callbacks import TaskCallback, checkpoints
+from cllight.callbacks import TaskCallback
 from cllight.cli import main
 from cllight.errors import StoppedError
 from cllight.methods import Finetune
+from cllight.runs import saving
 from cllight.runs.checkpoint import load_checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
@@ -68,8 +69,8 @@ def whole(data, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def saves_are_dear(monkeypatch):
     """Only the last task would be saved, but for a stop."""
-    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 10**9)
-    monkeypatch.setattr(checkpoints, "FREE_SECONDS", 0)
+    monkeypatch.setattr(saving, "WORK_PER_SAVE", 10**9)
+    monkeypatch.setattr(saving, "FREE_SECONDS", 0)
     monkeypatch.setattr(stopping, "GRACE_SECONDS", 600)  # however busy the machine is
 
 

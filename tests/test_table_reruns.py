@@ -12,9 +12,9 @@ from test_stopping import saved_place
 from test_tables import checkpoint_times, table, written
 from test_user_code import edit, project  # noqa: F401
 
-from cllight.callbacks import checkpoints
 from cllight.cli import main
 from cllight.methods import Method
+from cllight.runs import saving
 from cllight.tables import run
 from cllight.tables.code import OneVersion
 from cllight.tables.record import with_earlier_cells
@@ -85,7 +85,7 @@ def test_restart_runs_the_chosen_rows_and_seeds_again_and_no_others():
 
 class TerminatesTheTable(Method):
     def on_task_start(self):
-        checkpoints.WORK_PER_SAVE, checkpoints.FREE_SECONDS = 10**9, 0
+        saving.WORK_PER_SAVE, saving.FREE_SECONDS = 10**9, 0
         if self.cursor.task == 1:
             os.kill(os.getppid(), signal.SIGTERM)
             time.sleep(1)  # for the table to pass it on

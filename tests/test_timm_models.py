@@ -17,8 +17,8 @@ from support import QUIET, ROOT, fit, picture, results, tensors, write_classes
 
 import cllight
 from cllight.errors import CllightError
-from cllight.learning.learner_fit import LearnerFit, open_learner
-from cllight.learning.store import LearnerFolder
+from cllight.learner.learner_fit import LearnerFit, open_learner
+from cllight.learner.store import LearnerFolder
 from cllight.networks import Backbone
 from cllight.networks.blocks import last_blocks
 from cllight.networks.preprocessing import Preprocessing

@@ -12,9 +12,9 @@ from support import fit
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from cllight.accelerate.second_order import twice_differentiable
+from cllight.autograd.layers import find_layers, outside_layers, trainable
 from cllight.networks import AlexNet, Classifier, ReducedResNet18
-from cllight.networks.layers import find_layers, outside_layers, trainable
-from cllight.networks.second_order import twice_differentiable
 from cllight.ntk.jacobian import jacobian_blocks
 from cllight.ntk.tangents import Linearisation
 

@@ -9,7 +9,7 @@ import pytest
 from support import arguments, assert_same_run, files_in, fit, refusal, results
 
 from cllight.cli import main
-from cllight.fitting.code import UserCode, edited_since
+from cllight.runs.code import UserCode, edited_since
 from cllight.runs.folder import RunFolder
 
 FILES = {

@@ -13,7 +13,7 @@ from cllight.spaces.trust_region import TrustRegion
 
 if TYPE_CHECKING:
     from cllight.methods.base import Method
-    from cllight.methods.projected import Projected
+    from cllight.methods.projection.projected import Projected
 
 
 class FeatureBases(TaskCallback):

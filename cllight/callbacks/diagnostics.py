@@ -21,7 +21,7 @@ from cllight.ntk import (
     principal_angles,
     split_drift,
 )
-from cllight.runs.plots import Curves, Points
+from cllight.pictures import Curves, Points
 
 if TYPE_CHECKING:
     from cllight.methods.base import Method

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cllight.autograd.layers import Layer
 from cllight.callbacks.base import TaskCallback
 from cllight.data.examples import Batch
 from cllight.memory.anchor import Anchor
-from cllight.networks.layers import Layer
 from cllight.ntk.jacobian import jacobian_parts
 
 if TYPE_CHECKING:

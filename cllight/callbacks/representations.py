@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from cllight.autograd.calls import Call
+from cllight.autograd.layers import Layer, record_calls
 from cllight.errors import require, require_non_negative, require_positive
-from cllight.networks.calls import Call
-from cllight.networks.layers import Layer, record_calls
 
 if TYPE_CHECKING:
     from cllight.methods.base import Method

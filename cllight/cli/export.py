@@ -14,7 +14,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--force", action="store_true", help="replace FILE even if it is not an earlier export")
     chosen = parser.parse_args(arguments)
     start()
-    from cllight.learning.export import export
+    from cllight.learner.export import export
 
     export(chosen.run, chosen.file, chosen.task, chosen.force)
     print(f"saved in {chosen.file}")

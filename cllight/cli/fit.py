@@ -9,7 +9,7 @@ from cllight.cli.startup import start
 
 def main(arguments: Sequence[str]) -> None:
     start()
-    from cllight.fitting.fit import Fit
+    from cllight.runs.fit import Fit
     from cllight.runs.results import summarise
 
     fit = Fit(arguments)

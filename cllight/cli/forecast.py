@@ -21,8 +21,8 @@ def main(arguments: Sequence[str]) -> None:
     start()
     from cllight.data.listing import Columns
     from cllight.distributed import is_first_rank
-    from cllight.learning.destinations import FORECAST_PLOT, PLOT_SOFTWARE
-    from cllight.learning.forecast import draw_forecast, forecast
+    from cllight.learner.destinations import FORECAST_PLOT, PLOT_SOFTWARE
+    from cllight.learner.forecast import draw_forecast, forecast
     from cllight.runs.plots import save_figure
 
     plot = chosen.plot or Path("logs/forecasts", f"{chosen.run.resolve().name}-{chosen.folder.resolve().name}.png")

@@ -8,7 +8,7 @@ from cllight.cli.startup import start
 
 if TYPE_CHECKING:
     from cllight.data.folder_stream import ClassCount
-    from cllight.learning.learn import Lesson, TaskScore
+    from cllight.learner.learn import Lesson, TaskScore
 
 ENOUGH_EXAMPLES = 400  # with these, a proportion is known to within 5 points
 
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str]) -> None:
     start()
     from cllight.data.listing import Columns
     from cllight.distributed import is_first_rank
-    from cllight.learning.learn import teach
+    from cllight.learner.learn import teach
 
     lesson = teach(
         chosen.run,

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--task", metavar="NAME", help="choose only among this task's classes")
     chosen = parser.parse_args(arguments)
     start()
-    from cllight.learning.predict import predictions
+    from cllight.learner.predict import predictions
 
     answers, unread = predictions(chosen.run, *chosen.paths, task=chosen.task), 0
     if isinstance(sys.stdout, io.TextIOWrapper):

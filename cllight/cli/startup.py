@@ -6,10 +6,10 @@ import sys
 
 def start() -> None:
     # The collector would walk the libraries' objects again and again: as they load, after each table cell and on exit.
-    loading = "cllight.fitting.fit" not in sys.modules
+    loading = "cllight.runs.fit" not in sys.modules
     gc.disable()
     try:
-        from cllight.fitting import fit, process  # noqa: F401
+        from cllight.runs import fit, process  # noqa: F401
     finally:
         if loading:
             gc.freeze()

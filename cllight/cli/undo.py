@@ -11,6 +11,6 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("run", metavar="RUN", help="the learner's folder")
     chosen = parser.parse_args(arguments)
     start()
-    from cllight.learning.learn import undo
+    from cllight.learner.learn import undo
 
     print(f"forgot {undo(chosen.run)}")

@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 from tqdm import tqdm
 
+from cllight.accelerate import winograd
+from cllight.autograd.calls import handling
 from cllight.data.examples import pick
 from cllight.data.vector_store import VectorStore, using_store
 from cllight.files import cache_folder
-from cllight.networks import winograd
 from cllight.networks.backbone import Backbone, Pretrained
-from cllight.networks.calls import handling
 from cllight.precision import without_tf32
 
 CHUNK = 128  # images committed at a time, and so the most that a kill loses

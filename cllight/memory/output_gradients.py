@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from cllight.autograd.layers import Layer
 from cllight.linalg import eigh_descending
 from cllight.memory.base import Memory, TensorList, widened
-from cllight.networks.layers import Layer
 from cllight.ntk.jacobian import Block
 
 

@@ -1,21 +1,21 @@
 """One LightningModule for each method. ``Method`` owns the only training step."""
 
-from cllight.methods.adam_nscl import AdamNSCL
-from cllight.methods.agem import AGEM
-from cllight.methods.anchored import EWC, SI
 from cllight.methods.base import Method
-from cllight.methods.cgp import CGP
-from cllight.methods.closed_form import ClassMeans, RanPAC, Ridge
-from cllight.methods.coreset import CoresetReplay
+from cllight.methods.closed_form.heads import ClassMeans, RanPAC, Ridge
 from cllight.methods.finetune import Finetune, Joint
-from cllight.methods.fs_dgpm import FSDGPM
-from cllight.methods.lwf import LwF
-from cllight.methods.ogd import OGD
-from cllight.methods.owm import OWM
-from cllight.methods.probed import LwFProbes
-from cllight.methods.projection import Projection
-from cllight.methods.replay import ER, DERPlusPlus
-from cllight.methods.spectral import Spectral
+from cllight.methods.projection.adam_nscl import AdamNSCL
+from cllight.methods.projection.cgp import CGP
+from cllight.methods.projection.dual_stage import Projection
+from cllight.methods.projection.fs_dgpm import FSDGPM
+from cllight.methods.projection.ogd import OGD
+from cllight.methods.projection.owm import OWM
+from cllight.methods.regularisation.anchored import EWC, SI
+from cllight.methods.regularisation.lwf import LwF
+from cllight.methods.regularisation.probed import LwFProbes
+from cllight.methods.regularisation.spectral import Spectral
+from cllight.methods.replay.agem import AGEM
+from cllight.methods.replay.coreset import CoresetReplay
+from cllight.methods.replay.reservoir import ER, DERPlusPlus
 
 __all__ = [
     "AGEM", "CGP", "ER", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "ClassMeans", "CoresetReplay", "DERPlusPlus",

@@ -7,14 +7,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from cllight.accelerate.graphs import Recorded, StepGraphs
 from cllight.attributes import setting
+from cllight.autograd.gradient import Gradient
+from cllight.autograd.tape import Tape
 from cllight.data.examples import Batch
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.memory.base import TensorList
 from cllight.methods.sequence import TaskSequence
-from cllight.networks.tape import Tape
-from cllight.training.gradient import Gradient
-from cllight.training.graphs import Recorded, StepGraphs
 
 
 class Method(TaskSequence):

@@ -11,22 +11,22 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torchmetrics.functional.classification import multiclass_accuracy
 
+from cllight.accelerate import winograd
+from cllight.accelerate.batch_norm import fast_batch_norm
+from cllight.accelerate.second_order import twice_differentiable
+from cllight.accelerate.sharded import run_sharded
 from cllight.attributes import setting
+from cllight.autograd.calls import Handler, handling
+from cllight.autograd.layers import Layer, find_layers, outside_layers, trainable
+from cllight.autograd.tape import Tape
 from cllight.data.examples import Batch, Examples
 from cllight.data.stream import TaskStream
 from cllight.memory.base import Memory
 from cllight.memory.replay import ExampleMemory
-from cllight.memory.statistics import TaskStatistics
-from cllight.networks import winograd
+from cllight.model.statistics import TaskStatistics
 from cllight.networks.backbone import Backbone
-from cllight.networks.batch_norm import fast_batch_norm
-from cllight.networks.calls import Handler, handling
 from cllight.networks.classifier import Classifier, Statistics
-from cllight.networks.layers import Layer, find_layers, outside_layers, trainable
-from cllight.networks.second_order import twice_differentiable
-from cllight.networks.sharded import run_sharded
 from cllight.networks.small import MLP
-from cllight.networks.tape import Tape
 
 HIDDEN_LOGIT = -1e9  # finite, so that differences and softened distributions of hidden logits stay numbers
 EVALUATION_VALUES = 2**19  # input values in one evaluation batch

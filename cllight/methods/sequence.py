@@ -11,20 +11,20 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from cllight import machine
 from cllight.callbacks.base import TaskCallback
 from cllight.callbacks.diagnostics import Diagnostics
 from cllight.data.examples import Examples
 from cllight.data.stream import Task, TaskStream
+from cllight.engine.schedule import Cursor, Schedule
 from cllight.errors import DivergedError, require
 from cllight.memory.base import TensorList
 from cllight.memory.replay import ExampleMemory
-from cllight.memory.statistics import measure_statistics, scratch_statistics
 from cllight.methods.network import TaskNetwork
+from cllight.model.statistics import measure_statistics, scratch_statistics
 from cllight.networks.classifier import Statistics
-from cllight.runs import machine
-from cllight.runs.plots import Curves
+from cllight.pictures import Curves
 from cllight.seeding import reseed
-from cllight.training.schedule import Cursor, Schedule
 
 STATISTICS_EXAMPLES, STATISTICS_BATCH = 512, 128
 

@@ -1,4 +1,4 @@
-"""Network bodies, the classifier around them, and the ways a step reaches into their layers."""
+"""Network bodies, and the classifier around them."""
 
 from cllight.networks.alexnet import AlexNet
 from cllight.networks.backbone import Backbone

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from cllight.attributes import setting
+from cllight.autograd.calls import Call, handling, has_unsafe_stride
+from cllight.autograd.layers import record_calls
 from cllight.errors import CllightError
-from cllight.networks.calls import Call, handling, has_unsafe_stride
-from cllight.networks.layers import record_calls
 
 Statistics = Literal["stored", "batch"]
 

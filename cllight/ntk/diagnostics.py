@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cllight.networks.layers import outside_layers
+from cllight.autograd.layers import outside_layers
 from cllight.ntk.jacobian import Block, jacobian_blocks
 from cllight.ntk.kernels import Eigenmodes, kernel_matrix, kronecker_eigenmodes, network_eigenmodes
 from cllight.ntk.tangents import Kernel, KroneckerTangent, Linearisation, evaluating

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.func import functional_call, jacrev, vmap
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from cllight.networks.calls import Call, handling
-from cllight.networks.layers import Layer, by_weight
+from cllight.autograd.calls import Call, handling
+from cllight.autograd.layers import Layer, by_weight
 
 CACHED_VALUES = 2**18
 

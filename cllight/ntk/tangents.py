@@ -10,9 +10,9 @@ from torch.func import functional_call, jvp, vjp
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from cllight.attributes import setting
+from cllight.autograd.calls import Call, handling
+from cllight.autograd.layers import Layer, find_layers, record_calls, trainable
 from cllight.errors import require
-from cllight.networks.calls import Call, handling
-from cllight.networks.layers import Layer, find_layers, record_calls, trainable
 from cllight.ntk.jacobian import Block, jacobian_blocks
 
 Kernel = Literal["last_layer", "network"]

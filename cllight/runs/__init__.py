@@ -1,1 +1,1 @@
-"""What a run folder holds: its configuration, checkpoint, results and pictures."""
+"""A run: ``Fit``, the one training path, and the folder of checkpoints, results and reports that it writes."""

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from cllight.engine.upgrade import FORMAT, FORMAT_KEY, upgrade
 from cllight.errors import DamagedError, require
 from cllight.files import atomic_write
-from cllight.runs.upgrade import FORMAT, FORMAT_KEY, upgrade
 
 
 def load_checkpoint(path: Path, advice: str = "restore it, or delete it to start the run again") -> dict[str, Any]:

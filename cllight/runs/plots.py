@@ -2,33 +2,17 @@
 
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cllight.files import atomic_write
+from cllight.pictures import Curves, Points
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Curves(NamedTuple):
-    """Lines over the positions 1, 2, 3 and so on."""
-
-    title: str
-    x_label: str
-    lines: Mapping[str, Sequence[float]]
-    logarithmic: bool = False
-
-
-class Points(NamedTuple):
-    title: str
-    x_label: str
-    y_label: str
-    clouds: Mapping[str, tuple[Sequence[float], ...]]
-    diagonal: bool = False
 
 
 def new_figure(title: str, x_label: str, y_label: str = "") -> tuple["Figure", Any]:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
+from cllight.autograd.calls import Call
+from cllight.autograd.layers import Layer, by_weight
 from cllight.errors import require, require_positive
 from cllight.memory.base import Memory, TensorList
 from cllight.memory.features import FeatureMemory
-from cllight.networks.calls import Call
-from cllight.networks.layers import Layer, by_weight
 
 Region = tuple[Tensor, Tensor]  # an old task's basis B, and Q − I
 

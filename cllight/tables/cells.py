@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 
 from cllight.errors import CllightError, DivergedError, require
-from cllight.fitting.continuing import require_restartable, stored_config
-from cllight.fitting.devices import choose_accelerator
-from cllight.fitting.fit import Fit
-from cllight.fitting.identity import acting_callbacks
+from cllight.runs.continuing import require_restartable, stored_config
+from cllight.runs.devices import choose_accelerator
+from cllight.runs.fit import Fit
 from cllight.runs.folder import RunFolder
+from cllight.runs.identity import acting_callbacks
 from cllight.runs.results import read_results
 from cllight.tables.grid import Job
 from cllight.tables.record import Cell

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cllight.fitting.code import Digests, edited_since, files_of, in_conflict
+from cllight.runs.code import Digests, edited_since, files_of, in_conflict
 
 
 def code_of(cells: Iterable[dict[str, Any]]) -> Digests:

@@ -10,9 +10,9 @@ import torch
 
 from cllight.errors import StoppedError, require, require_non_negative, require_positive
 from cllight.files import write_text
-from cllight.fitting.identity import decides_results
+from cllight.machine import usable_cores
 from cllight.runs.folder import RunFolder
-from cllight.runs.machine import usable_cores
+from cllight.runs.identity import decides_results
 from cllight.runs.plots import save_figure
 from cllight.stopping import stoppable
 from cllight.tables.cells import gpus_used, run_cell

@@ -1,0 +1,1 @@
+"""Reaching into a network's layers: their calls, their gradients as factors, and a whole gradient."""

@@ -1,0 +1,143 @@
+"""A whole network's gradient."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from cllight.autograd.layers import Layer
+from cllight.autograd.tape import Factors, Tape
+from cllight.distributed import all_mean, world_size
+
+
+class Gradient:
+    """One tensor for each parameter. Some layers' may be held as factors, which are multiplied out only on demand."""
+
+    def __init__(
+        self, parameters: Sequence[Tensor], dense: dict[Tensor, Tensor], factors: dict[Layer, Factors] | None = None
+    ) -> None:
+        self.parameters, self._dense, self._factors = parameters, dense, factors or {}
+
+    @staticmethod
+    def of(
+        loss: Tensor, parameters: Sequence[Tensor], tape: Tape | None = None, create_graph: bool = False
+    ) -> "Gradient":
+        values = torch.autograd.grad(loss, parameters, create_graph=create_graph, allow_unused=True)
+        dense = {parameter: value for parameter, value in zip(parameters, values, strict=True) if value is not None}
+        gradient = Gradient(parameters, dense, tape.drain() if tape else None)
+        for layer in [layer for layer in gradient._factors if any(each in dense for each in layer.parameters)]:
+            gradient._multiply_out(layer)
+        factored = {parameter for layer in gradient._factors for parameter in layer.parameters}
+        dense |= {each: torch.zeros_like(each) for each in parameters if each not in dense and each not in factored}
+        return gradient
+
+    def _multiply_out(self, layer: Layer) -> None:
+        for parameter, value in zip(layer.parameters, layer.split(self._factors.pop(layer).dense()), strict=True):
+            self._dense[parameter] = self._dense[parameter] + value if parameter in self._dense else value
+
+    def tensors(self, parameters: Sequence[Tensor] | None = None) -> list[Tensor]:
+        """The gradients of ``parameters``, by default of all. Pass changed values to ``assign``."""
+        for layer in list(self._factors):
+            self._multiply_out(layer)
+        return [self._dense[parameter] for parameter in (self.parameters if parameters is None else parameters)]
+
+    def assign(self, values: Sequence[Tensor], parameters: Sequence[Tensor] | None = None) -> None:
+        changed = dict(zip(self.parameters if parameters is None else parameters, values, strict=True))
+        for layer in [layer for layer in self._factors if any(each in changed for each in layer.parameters)]:
+            self._multiply_out(layer)
+        self._dense |= changed
+
+    def copy(self) -> "Gradient":
+        """A snapshot that later changes leave alone, since none of them writes into a tensor."""
+        return Gradient(self.parameters, dict(self._dense), dict(self._factors))
+
+    def split_off(self, parameters: Sequence[Tensor]) -> "Gradient":
+        """Remove the gradient of ``parameters``, which belong to no layer, and return it."""
+        removed = {parameter: self._dense.pop(parameter) for parameter in parameters}
+        self.parameters = [parameter for parameter in self.parameters if parameter not in removed]
+        return Gradient(parameters, removed)
+
+    def reduce(self) -> "Gradient":
+        """Average over the ranks."""
+        if world_size() > 1:
+            self.assign(all_mean(self.tensors()))
+        return self
+
+    def matrix(self, layer: Layer) -> Tensor:
+        if layer in self._factors:
+            return self._factors[layer].dense()
+        return layer.join(*(self._dense[parameter] for parameter in layer.parameters))
+
+    def row_equivalent(self, layer: Layer) -> Tensor:
+        """Few rows R with RᵀR = GᵀG."""
+        if layer not in self._factors:
+            return self.matrix(layer)
+        deltas, rows = self._factors[layer]
+        return torch.linalg.qr(deltas.T, mode="r").R @ rows
+
+    def project(self, layer: Layer, projector: Callable[[Tensor], Tensor]) -> None:
+        """G ← GP. For factors, δᵀ(XP)."""
+        if layer in self._factors:
+            deltas, rows = self._factors[layer]
+            self._factors[layer] = Factors(deltas, projector(rows))
+        else:
+            self._dense.update(zip(layer.parameters, layer.split(projector(self.matrix(layer))), strict=True))
+
+    def energy_in(self, layer: Layer, directions: Tensor) -> Tensor:
+        """‖G·directions‖²."""
+        if layer not in self._factors:
+            return (self.matrix(layer) @ directions).square().sum()
+        deltas, rows = self._factors[layer]
+        inside = Factors(deltas, rows @ directions)
+        return _inner(inside, inside)
+
+    def layer_dot(self, layer: Layer, other: "Gradient") -> Tensor:
+        if layer in self._factors and layer in other._factors:
+            return _inner(self._factors[layer], other._factors[layer])
+        return (self.matrix(layer) * other.matrix(layer)).sum()
+
+    def dot(self, other: "Gradient") -> Tensor:
+        layers = self._factors | other._factors
+        covered = {parameter for layer in layers for parameter in layer.parameters}
+        terms = [self.layer_dot(layer, other) for layer in layers]
+        terms += [(self._dense[each] * other._dense[each]).sum() for each in self.parameters if each not in covered]
+        return torch.stack(terms).sum()
+
+    def add(self, other: "Gradient", scale: Tensor) -> None:
+        """g ← g + scale·other. Where both hold a layer as factors, so does the sum."""
+        other = other.copy()
+        for one, two in ((self, other), (other, self)):
+            for layer in [layer for layer in one._factors if layer not in two._factors]:
+                one._multiply_out(layer)
+        for layer, (deltas, rows) in other._factors.items():
+            own = self._factors[layer]
+            self._factors[layer] = Factors(torch.cat([own.deltas, deltas * scale]), torch.cat([own.rows, rows]))
+        self._dense = {each: value.addcmul(other._dense[each], scale) for each, value in self._dense.items()}
+
+    def clip(self, norm: float) -> None:
+        scale = (norm * self.dot(self).clamp_min(0).rsqrt()).clamp_max(1)
+        self._factors = {layer: Factors(deltas * scale, rows) for layer, (deltas, rows) in self._factors.items()}
+        self._dense = {parameter: value * scale for parameter, value in self._dense.items()}
+
+    def descend(self, rate: float) -> None:
+        """θ ← θ − rate·g."""
+        for layer, (deltas, rows) in self._factors.items():
+            weight = layer.flat_weight
+            weight.addmm_(deltas.T, rows[:, : weight.shape[1]], alpha=-rate)
+            if layer.bias is not None:
+                layer.bias.addmv_(deltas.T, rows[:, -1], alpha=-rate)
+        if self._dense:
+            torch._foreach_add_(list(self._dense), list(self._dense.values()), alpha=-rate)
+
+    def step(self, optimizer: torch.optim.Optimizer) -> None:
+        for parameter, value in zip(self.parameters, self.tensors(), strict=True):
+            # Fused optimisers walk a parameter and its gradient in memory order.
+            parameter.grad = value if value.stride() == parameter.stride() else torch.empty_like(parameter).copy_(value)
+        optimizer.step()
+        for parameter in self.parameters:
+            parameter.grad = None
+
+
+def _inner(first: Factors, second: Factors) -> Tensor:
+    """⟨δᵀX, δ′ᵀX′⟩ = Σ (δδ′ᵀ) ⊙ (XX′ᵀ)."""
+    return ((first.deltas @ second.deltas.T) * (first.rows @ second.rows.T)).sum()

@@ -1,0 +1,111 @@
+"""How accurate a learner is, which classes that leaves out, and how sure it may be."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cllight.data.folder_stream import SMALLEST_CLASS_TO_SPLIT, FolderStream
+from cllight.data.sample import choose_evenly
+from cllight.learner.calibration import calibrated_scale
+from cllight.learner.exams import Answers, exams
+from cllight.methods import Method
+from cllight.methods.closed_form.heads import ClosedForm
+
+CALIBRATION_EXAMPLES = 2048
+# One-photo classes put the confidence about 4 points too high where they are a tenth of all, and 12 at a quarter.
+MOST_UNSCORED_SHARE = 0.1
+NAMES_IN_NOTE = 10
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """For a choice among all classes, or among one task's."""
+
+    scale: float | None  # the factor on the logits; None where no honest confidence exists
+    examples: int = 0  # how many it rests on
+    why_none: str = ""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    accuracy: list[float | None]  # of each task
+    left_out: list[list[str]]  # the classes that each task's accuracy says nothing of
+    unscored: list[str]  # the classes that no task's does
+    confidence: Confidence | None  # among all classes; None where each task has its own head
+    task_confidence: list[Confidence]
+    notes: list[str]
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Assessment":
+        overall = state["confidence"] and Confidence(**state["confidence"])
+        by_task = [Confidence(**fields) for fields in state["task_confidence"]]
+        return replace(Assessment(**state), confidence=overall, task_confidence=by_task)
+
+
+class _Evidence:
+    """Gathers the logits that one confidence is calibrated on, as they stream past."""
+
+    def __init__(self, outputs: Sequence[int], labels: Tensor, keys: Tensor, per_class: int) -> None:
+        self.outputs, self.labels = torch.tensor(outputs), labels
+        self.wanted = choose_evenly(labels, keys, per_class, CALIBRATION_EXAMPLES)
+        self.logits: list[Tensor] = []
+        self.seen = 0
+
+    def add(self, logits: Tensor) -> None:
+        self.logits.append(logits[self.wanted[self.seen : self.seen + len(logits)]][:, self.outputs])
+        self.seen += len(logits)
+
+    def confidence(self) -> Confidence:
+        classes = len(self.outputs)
+        unscored = classes - len(self.labels.unique())
+        if classes == 1:
+            return Confidence(None, why_none="there is only one class to choose")
+        if unscored > MOST_UNSCORED_SHARE * classes:
+            return Confidence(None, why_none=f"{unscored} of the {classes} classes cannot be scored")
+        labels = torch.searchsorted(self.outputs, self.labels[self.wanted])
+        return Confidence(calibrated_scale(torch.cat(self.logits), labels), len(labels))
+
+
+def assess(method: Method, stream: FolderStream) -> tuple[Assessment, list[Answers]]:
+    """In one pass over the examples that the learner holds."""
+    papers, per_class = exams(method, stream, learnt=len(stream.tasks)), stream.sample_size
+    labels, keys = torch.cat([exam.labels for exam in papers]), torch.cat([exam.keys for exam in papers])
+    one_head = not method.has_task_heads or len(papers) == 1
+    overall = _Evidence(range(len(stream.classes)), labels, keys, per_class) if one_head else None
+    answers, task_confidence = [], []
+    for task, exam in zip(stream.tasks, papers, strict=True):
+        own, predicted = _Evidence(task.outputs, exam.labels, exam.keys, per_class), []
+        for logits in exam.logits():
+            predicted.append(logits.argmax(1))
+            own.add(logits)
+            if overall:
+                overall.add(logits)
+        answers.append(exam.answers(predicted))
+        task_confidence.append(own.confidence())
+
+    def missing(outputs: Sequence[int], asked: Tensor) -> list[str]:
+        return [stream.classes[output] for output in sorted(set(outputs) - set(asked.tolist()))]
+
+    left_out = [missing(task.outputs, exam.labels) for task, exam in zip(stream.tasks, papers, strict=True)]
+    unscored = missing(range(len(stream.classes)), labels)
+    confidence = overall.confidence() if overall else None
+    notes = [_unscored_note(unscored, len(stream.classes), isinstance(method, ClosedForm))] if unscored else []
+    if confidence and confidence.why_none:
+        notes.append(f"this learner gives no confidence, because {confidence.why_none}")
+    accuracy = [task_answers.accuracy() for task_answers in answers]
+    return Assessment(accuracy, left_out, unscored, confidence, task_confidence, notes), answers
+
+
+def _unscored_note(names: list[str], classes: int, closed_form: bool) -> str:
+    listed = ", ".join(names[:NAMES_IN_NOTE]) + (", ..." if len(names) > NAMES_IN_NOTE else "")
+    needs = "two images" if closed_form else f"{SMALLEST_CLASS_TO_SPLIT} images in one folder"
+    return (
+        f"{len(names)} of the {classes} classes cannot be scored, and no accuracy includes them: {listed}. "
+        f"A class needs {needs} or a test image, taught with --data.held_out above 0"
+    )

@@ -1,0 +1,176 @@
+"""``Fit`` for a learner: its saved options and state, with any new options on top."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cllight.data.feature_cache import FeatureCache
+from cllight.data.folder_stream import FolderStream
+from cllight.data.images import Framing
+from cllight.data.listing import Columns, class_name
+from cllight.errors import require
+from cllight.learner.assessment import Assessment, assess
+from cllight.learner.code_edits import edited_files, load_saved_state
+from cllight.learner.scores import tell
+from cllight.learner.store import STREAM_KEY, Checkpoint, LearnerFolder
+from cllight.methods import Method
+from cllight.methods.closed_form.heads import ClosedForm
+from cllight.networks import Backbone, Timm
+from cllight.networks.timm_body import continue_from
+from cllight.runs.checkpoint import load_checkpoint
+from cllight.runs.fit import Fit
+from cllight.runs.identity import Identity
+
+DEFAULT_BACKBONE, DEFAULT_SIDE = "vit_small_patch14_dinov2.lvd142m", 224  # its own 518 pixels are five times the work
+
+KEEP_THE_IMAGES = "the images are not learnt yet, so keep them; the same command continues"
+NOTHING_CHANGED = "the learner is unchanged; run the same command again"
+
+# What may differ from one task to the next. Anything else would change the meaning of the saved state.
+PER_TASK = {
+    *(
+        f"model.{name}"
+        for name in ("epochs", "lr", "schedule", "patience", "lr_divisor", "min_lr", "optimizer", "momentum")
+    ),
+    *(f"model.{name}" for name in ("weight_decay", "clip_norm", "drift_penalty", "strength", "mu", "alpha", "beta")),
+    *(f"model.{name}" for name in ("soft_weight", "temperature", "regularisation", "threshold", "threshold_growth")),
+    *(f"data.{name}" for name in ("held_out", "validation", "batch_size", "crop_padding", "flip")),
+}
+
+
+class LearnerFit(Fit):
+    command, default_method = "learn", "cllight.methods.Ridge"
+    stream_class = FolderStream
+    tunes_process = False  # the Python API runs in its caller's process
+    datamodule: FolderStream
+    model: Method
+
+    def __init__(
+        self, learner: LearnerFolder, saved: Checkpoint | None, options: Sequence[str], workshop: Path
+    ) -> None:
+        self.learner, self.saved, self.options, self.workshop = learner, saved, options, workshop
+        base = "configs/learner.yaml"
+        if saved:
+            base = yaml.safe_dump(yaml.safe_load(saved["config"]), default_flow_style=True, width=10**6).strip()
+        super().__init__(["-c", base, *options])
+        trainer = self.config["trainer"]
+        require(not trainer["default_root_dir"], "a learner lives in RUN, so --trainer.default_root_dir cannot be set")
+        require(
+            not self.model.diagnostics and not self.model.batch_statistics,
+            "diagnostics and batch_statistics are for benchmarks",
+        )
+        self.device, body = self.trainer.strategy.root_device, self.model.body
+        if isinstance(body, Backbone):
+            body.takes_photos = True
+        self.datamodule.leaves_one_out = isinstance(self.model, ClosedForm)
+        self.frozen = body if isinstance(body, Backbone) and body.frozen else None
+        if saved:
+            changes = self.identity.changes_from(Identity.of(yaml.safe_load(saved["config"]), FolderStream))
+            fixed = [change for change in changes if change.partition(" ")[0] not in PER_TASK]
+            require(not fixed, f"a learner keeps the method and network it began with, but {'; '.join(fixed[:3])}")
+            self.datamodule.restore(saved[STREAM_KEY], self.device)
+            continue_from(body, saved["state_dict"])
+            if isinstance(body, Backbone | Timm):
+                body.download = False
+            if self.frozen:
+                require(learner.backbone.exists(), f"{learner.backbone} is missing; copy the learner's whole folder")
+                self.frozen.restore(load_checkpoint(learner.backbone, "restore it from a copy")["weights"])
+
+    def before_instantiate_classes(self) -> None:
+        super().before_instantiate_classes()
+        network = self.config["model"]["init_args"].get("network")
+        if not self.saved and network and network["class_path"].endswith(".Backbone"):
+            chosen = network["init_args"]
+            has_size = chosen["image_size"] is not None or "img_size" in (chosen["options"] or {})
+            if chosen["name"] == DEFAULT_BACKBONE and not has_size:
+                chosen["image_size"] = DEFAULT_SIDE
+
+    @property
+    def framing(self) -> Framing | None:
+        """How the backbone frames a photo, if not by its centre square."""
+        return self.model.body.pretrained.framing if isinstance(self.model.body, Backbone) else None
+
+    def default_folder(self) -> Path:
+        return self.workshop
+
+    def how_to_go_on(self) -> str:
+        return KEEP_THE_IMAGES if self.saves_checkpoints else NOTHING_CHANGED
+
+    def dump(self) -> str:
+        return yaml.safe_dump(_portable(yaml.safe_load(super().dump())), sort_keys=False, allow_unicode=True)
+
+    def read(self, source: Path, name: str | None, skip_problems: bool, columns: Columns | None) -> bool:
+        """Make ``source`` the next task. False if it holds nothing new."""
+        if self.saved and edited_files(self, self.saved):
+            # Restoring refuses an edit that changes the answers. It fixes the classes, so a copy has to do it.
+            _ = LearnerFit(self.learner, self.saved, self.options, self.workshop).restored
+        stream, body = self.datamodule, self.model.body
+        if isinstance(body, Backbone) and not self.saved:
+            stream.side = body.pretrained.resized
+        self.model.accept(stream)
+        self.start_ranks()  # they share the backbone's work through its cache
+        if self.frozen:
+            stream.use_features(self.frozen)
+        cache = FeatureCache(self.frozen.pretrained) if self.frozen else None
+        is_new = stream.add_folder(
+            source,
+            name,
+            cache,
+            self.device,
+            skip_problems,
+            columns=columns,
+            run=self.learner.path,
+            framing=self.framing,
+        )
+        tell(self.trainer, *stream.notes)
+        return is_new
+
+    @cached_property
+    def restored(self) -> Method:
+        """The saved method, ready to predict."""
+        assert self.saved
+        self.model.attach(self.datamodule)
+        self.trainer.precision_plugin.convert_module(self.model)
+        load_saved_state(self, self.saved)
+        return self.model.to(self.device).requires_grad_(False)
+
+    def assessment(self) -> Assessment:
+        """The stored one. A learner from before they were stored is assessed now."""
+        stream = self.datamodule
+        if stream.assessment is None:
+            stream.assessment = assess(self.restored, stream)[0].state()
+        return Assessment.from_state(stream.assessment)
+
+    def confidence_scale(self, task: int | None) -> float | None:
+        """The factor on the logits that calibrates their softmax. None, with a warning, where nothing can."""
+        assessment = self.assessment()
+        confidence = assessment.confidence if task is None else assessment.task_confidence[task]
+        assert confidence, "task_index requires a task of such a learner"
+        if confidence.scale is None:
+            tell(self.trainer, f"this learner gives no confidence, because {confidence.why_none}")
+        return confidence.scale
+
+    def task_index(self, name: str | None) -> int | None:
+        """None stands for all classes at once."""
+        name = name and class_name(name)
+        names = [task.name for task in self.datamodule.tasks]
+        require(name is None or name in names, f"there is no task {name}; the tasks are {', '.join(names)}")
+        needed = self.datamodule.scenario == "task" and len(names) > 1
+        require(
+            name is not None or not needed,
+            f"this learner has a head for each task: give --task, one of {', '.join(names)}",
+        )
+        return None if name is None else names.index(name)
+
+
+def _portable(config: dict[str, Any]) -> dict[str, Any]:
+    """Without the hardware and logging options, which belong to one call on one machine."""
+    return config | {"trainer": {"precision": config["trainer"].get("precision")}}
+
+
+def open_learner(run: str | Path, options: Sequence[str] = ()) -> LearnerFit:
+    learner = LearnerFolder(Path(run))
+    return LearnerFit(learner, learner.load(), options, learner.workshop)

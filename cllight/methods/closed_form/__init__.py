@@ -1,0 +1,1 @@
+"""Heads that follow from sums over the features, and take no step."""

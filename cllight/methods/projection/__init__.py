@@ -1,0 +1,1 @@
+"""Methods that keep each update out of the directions that old tasks use."""

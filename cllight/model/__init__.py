@@ -1,0 +1,1 @@
+"""A network that knows which outputs and statistics belong to each task."""

@@ -1,0 +1,68 @@
+"""Save the run, and write its results."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from lightning.pytorch import Trainer
+
+from cllight import machine
+from cllight.callbacks.base import TaskCallback
+from cllight.files import write_text
+from cllight.runs.folder import Code, RunFolder
+from cllight.runs.results import summarise, write_results
+
+if TYPE_CHECKING:
+    from cllight.methods.base import Method
+
+# A save waits until this many times the last one's cost has passed, which keeps saving under 2% of a run.
+WORK_PER_SAVE = 50
+FIRST_SAVE_GUESS = 0.1
+FREE_SECONDS = 0.5  # boundaries may spend this much on saves without waiting
+
+
+class SaveRun(TaskCallback):
+    """The settings and code first, ``last.ckpt`` between tasks and epochs, and ``results.json`` after each task."""
+
+    def __init__(self, folder: RunFolder, config: str, code: Code, checkpoints: bool = True) -> None:
+        self.folder, self.config, self.code, self.checkpoints = folder, config, code, checkpoints
+        self.restart = False
+        self.saved_at, self.save_seconds, self.spent = time.perf_counter(), FIRST_SAVE_GUESS, 0.0
+        self.up_to_date = False
+
+    def on_resumable(self, method: "Method") -> None:
+        cursor, self.up_to_date = method.cursor, False
+        due = time.perf_counter() - self.saved_at >= WORK_PER_SAVE * self.save_seconds
+        due |= cursor.epoch == 0 and (self.spent < FREE_SECONDS or cursor.task >= method.stream.stop)
+        if self.checkpoints and method.trainer.strategy.broadcast(due):
+            self.save(method)
+
+    def save(self, method: "Method") -> None:
+        """Only where the run is resumable, and on every rank."""
+        if self.up_to_date or not self.checkpoints:
+            return
+        started = time.perf_counter()
+        method.trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
+        self.saved_at, self.up_to_date = time.perf_counter(), True
+        self.save_seconds = self.saved_at - started
+        self.spent += self.save_seconds
+
+    def on_fit_start(self, trainer: Trainer, method: Any) -> None:
+        if trainer.is_global_zero:
+            if self.restart:  # only now, so that a command that is refused throws nothing away
+                self.folder.discard_work()
+            write_text(self.folder.config, self.config)
+            self.folder.record_code(self.code)
+        if method.history and self.folder.tasks_in_results() != len(method.history):
+            self.on_task_recorded(method)
+
+    def on_save_checkpoint(self, trainer: Trainer, method: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(config=self.config, provenance=_provenance(method))
+
+    def on_task_recorded(self, method: "Method") -> None:
+        if method.trainer.is_global_zero:
+            write_results(self.folder.results, summarise(method.history) | _provenance(method))
+
+
+def _provenance(method: "Method") -> dict[str, Any]:
+    device, versions = machine.describe_device(method.device), machine.versions()
+    return {"seed": method.cursor.seed, **method.stream.description(), "device": device, "versions": versions}

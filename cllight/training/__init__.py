@@ -1,1 +1,0 @@
-"""The parts of a training step and of a task schedule."""
