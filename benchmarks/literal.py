@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.func import functional_call
 
-from cllight.methods import Projection
+from cllight.methods import Method, Projection
 
 
 class Stock(nn.Sequential):
@@ -73,7 +73,7 @@ class Literal(Projection):
 
     def build(self):
         super().build()
-        for weight in self.weights:
+        for weight in self.model.weights:
             weight.data = weight.data.contiguous()
 
     def gains_from_factors(self):
@@ -86,10 +86,7 @@ class Literal(Projection):
             for layer, regions in self._rescaler(self.cursor.task).regions.items()
         }
         matrices = [q for regions in self.regions.values() for _, q in regions]
-        return super(Projection, self).trained_parameters() + matrices
-
-    def run(self, function, x):
-        return function(x)
+        return Method.trained_parameters(self) + matrices
 
     def prepare_task(self):
         spaces = self._spaces(self.cursor.task)
@@ -109,15 +106,15 @@ class Literal(Projection):
         logits = functional_call(self.net, self.effective_weights(), (batch.x,)) if self.regions else self.net(batch.x)
         loss = self.record("loss/task", self.task_loss(self.restrict(logits, batch.task), batch.y))
         if "soft" in self.dense:
-            plain = torch.autograd.grad(loss, [layer.weight for layer in self.shared_layers], create_graph=True)
+            plain = torch.autograd.grad(loss, [layer.weight for layer in self.model.shared_layers], create_graph=True)
             pairs = zip(plain, self.dense["soft"], strict=True)
             loss = loss + self.soft_weight * sum((each.flatten(1) @ matrix).square().sum() for each, matrix in pairs)
         return self.differentiate(loss)
 
     def constrain(self, gradient):
-        for layer, matrix in zip(self.shared_layers, self.dense.get("hard", ()), strict=False):
+        for layer, matrix in zip(self.model.shared_layers, self.dense.get("hard", ()), strict=False):
             (value,) = gradient.tensors([layer.weight])
             gradient.assign([value - (value.flatten(1) @ matrix).view_as(value)], [layer.weight])
 
     def update(self, gradient):
-        gradient.step(self.optimizer)
+        gradient.step(*self.trainer.optimizers)

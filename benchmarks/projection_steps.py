@@ -24,7 +24,7 @@ class SetRanks(TaskCallback):
         self.share = share
 
     def on_task_end(self, method):
-        for layer, memory in zip(method.shared_layers, getattr(method, "memories", ()), strict=False):
+        for layer, memory in zip(method.model.shared_layers, getattr(method, "memories", ()), strict=False):
             # One short of full, or GPM would have nothing to compute.
             rank, features = min(max(2, round(self.share * layer.width)), layer.width - 1), memory.features
             features.basis = torch.linalg.qr(torch.randn(layer.width, rank, device=method.device)).Q

@@ -26,8 +26,8 @@ MEMORY = 200
 
 
 def run_cllight(method, archive):
+    from cllight.engine.summary import summarise
     from cllight.runs.fit import Fit
-    from cllight.runs.results import summarise
 
     with tempfile.TemporaryDirectory() as run:
         files = ["-c", "configs/benchmarks/split_mnist.yaml", "-c", f"configs/methods/{method}.yaml"]

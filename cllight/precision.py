@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -12,8 +13,8 @@ def without_tf32() -> Iterator[None]:
 
     The setting belongs to the whole process, so the host program's is put back afterwards.
     """
-    cudnn = torch.backends.cudnn
-    operations = (cudnn.conv, cudnn.rnn)  # type: ignore[attr-defined]
+    cudnn: Any = torch.backends.cudnn
+    operations = (cudnn.conv, cudnn.rnn)
     before = [operation.fp32_precision for operation in operations]
     # torch has an older and a newer switch, and refuses to read the older while the two disagree.
     cudnn.allow_tf32 = False

@@ -1,7 +1,9 @@
 """Random state derived from a position in the run, so that a resumed run draws the same numbers."""
 
 import hashlib
+import random
 
+import numpy as np
 import torch
 
 
@@ -15,8 +17,10 @@ def generator(*position: int | str) -> torch.Generator:
 
 
 def reseed(*position: int | str) -> None:
-    """Seed torch's global generators. ``torch.manual_seed`` would also record a stack trace at each call."""
+    """Seed the global generators. ``torch.manual_seed`` would also record a stack trace at each call."""
     seed = derive_seed(*position)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(seed)

@@ -45,8 +45,9 @@ def record(methods):
         cllight.learn(name, write_classes("first", ["ant", "bee"], 8), *options, *QUIET)
         cllight.learn(name, write_classes("second", ["cat"], 8), *QUIET)
         Path(f"{name}.json").write_text(json.dumps([asdict(each) for each in cllight.predict(name, "first", "second")]))
-    for picture in Path().glob("*/**/accuracy_matrix.png"):
-        picture.unlink()
+    # The digests in code.json are of the tests themselves, which change.
+    for path in (*Path().glob("*/**/accuracy_matrix.png"), *Path().glob("*/**/code.json")):
+        path.unlink()
 
 
 def anonymous(entry):

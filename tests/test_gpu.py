@@ -21,7 +21,7 @@ def weights(run):
 def test_replayed_steps_equal_ordinary_ones(data, method):
     fit(data, "ordinary", method, *EXACT, *NO_GRAPHS)
     replayed = fit(data, "replayed", method, *EXACT, *GRAPHS)
-    assert method in CLOSED_FORM or any(replayed.graphs.graphs.values())
+    assert method in CLOSED_FORM or any(replayed.loop.graphs.graphs.values())
     torch.testing.assert_close(weights("replayed"), weights("ordinary"), rtol=1e-5, atol=1e-6)
 
 

@@ -79,7 +79,7 @@ def test_the_bundled_networks_replay_their_steps(tmp_path, network, method):
     options += ["--model.network.width=8"] * (network == "ReducedResNet18")
     run = Fit(arguments(tmp_path, "run", method, *options, network=f"cllight.networks.{network}", scenario="class"))
     run.trainer.callbacks.append(ForbidWaiting())
-    assert any(run.run().graphs.graphs.values())
+    assert any(run.run().loop.graphs.graphs.values())
 
 
 def test_permuted_pixels(data):

@@ -30,6 +30,7 @@ import cllight
 from cllight.cli import main
 from cllight.errors import CllightError
 from cllight.learner.store import LearnerFolder
+from cllight.runs import saving
 from cllight.runs.checkpoint import load_checkpoint
 
 TRAINABLE = ["--model.network=support.Tiny", "--data.image_size=8", "--model.lr=0.01", "--model.epochs=8"]

@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from cllight.accelerate import winograd
 from cllight.accelerate.second_order import twice_differentiable
 from cllight.accelerate.shared_draws import shared_draws
 from cllight.autograd.intercept import Intercept
 from cllight.autograd.layers import find_layers, record_calls, trainable
 from cllight.distributed import Shard
-from cllight.networks import CNN, MLP, AlexNet, Classifier, LeNet, ReducedResNet18, dropout, winograd
+from cllight.networks import CNN, MLP, AlexNet, Classifier, LeNet, ReducedResNet18, dropout
 from cllight.networks.dropout import draw_on_device
 from cllight.networks.lenet import ResponseNorm
 from cllight.ntk.jacobian import jacobian_blocks, jacobian_parts

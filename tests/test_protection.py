@@ -14,20 +14,24 @@ class Watch(TaskCallback):
     """Over each later task: W·M stays, and nothing outside the layers moves but the task's own head."""
 
     def on_task_start(self, method):
-        self.before = {weight: weight.clone() for weight in method.weights}
+        self.before = {weight: weight.clone() for weight in method.model.weights}
         self.matrices = [
-            (layer.matrix().clone(), memory.features.basis) for layer, memory in method.each_layer(method.memories)
+            (layer.matrix().clone(), memory.features.basis)
+            for layer, memory in zip(method.model.shared_layers, method.memories, strict=True)
         ]
 
     def on_task_end(self, method):
         if method.cursor.task == 0:
             return
-        moves = [(layer.matrix() - old, basis) for layer, (old, basis) in method.each_layer(self.matrices)]
+        moves = [
+            (layer.matrix() - old, basis)
+            for layer, (old, basis) in zip(method.model.shared_layers, self.matrices, strict=True)
+        ]
         assert all(basis.shape[1] for _, basis in moves)
         self.leak = sum((move @ basis).norm() for move, basis in moves)
         assert self.leak < 1e-3 * sum(move.norm() for move, _ in moves) + 1e-6
-        projected = {each for layer in method.shared_layers for each in layer.parameters}
-        for weight in set(method.weights) - projected:
+        projected = {each for layer in method.model.shared_layers for each in layer.parameters}
+        for weight in set(method.model.weights) - projected:
             own = method.task.outputs if weight in set(method.net.head.parameters()) else range(0)
             changed = (weight != self.before[weight]).reshape(len(weight), -1).any(1).nonzero()[:, 0]
             assert changed.tolist() == list(own)

@@ -9,6 +9,7 @@ from cllight import stopping
 from cllight.callbacks import TaskCallback
 from cllight.errors import StoppedError
 from cllight.learner.store import history_of
+from cllight.runs import saving
 from cllight.runs.checkpoint import load_checkpoint
 
 PLATEAU = ("--model.schedule", "plateau", "--model.patience", 1, "--model.epochs", 3, "--model.momentum", 0.5)

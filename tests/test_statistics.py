@@ -6,6 +6,7 @@ from support import fit, results
 from torch import nn
 
 from cllight.callbacks.base import TaskCallback
+from cllight.engine.statistics import measure_at_task_end
 from cllight.runs.fit import Fit
 
 
@@ -49,12 +50,21 @@ def test_the_best_epoch_is_chosen_on_the_statistics_that_the_network_keeps(data,
     assert min(losses) == pytest.approx(trained.evaluate(0, trained.stream.tasks[0].validation)[0], rel=1e-4)
 
 
+class SameAfterValidation(TaskCallback):
+    checked = 0
+
+    def on_train_batch_end(self, trainer, method, *_):
+        self.before = {name: value.clone() for name, value in method.net.state_dict().items()}
+
+    def on_epoch_recorded(self, method, metrics):
+        torch.testing.assert_close(method.net.state_dict(), self.before, rtol=0, atol=0)
+        self.checked += "validation/loss" in metrics
+
+
 def test_validation_leaves_the_network_as_it_was(data):
-    trained = fit(data, "run", "finetune", "--model.network.dropout", 0.5, network="test_statistics.Normalised")
-    trained.net.body[2].running_var *= 3
-    before = {name: value.clone() for name, value in trained.net.state_dict().items()}
-    trained._validate_as_tested()
-    torch.testing.assert_close(trained.net.state_dict(), before, rtol=0, atol=0)
+    options = "--model.network.dropout=0.5", "--trainer.callbacks=test_statistics.SameAfterValidation"
+    trained = fit(data, "run", "finetune", *options, network="test_statistics.Normalised")
+    assert trained.trainer.callbacks[0].checked == 6
 
 
 def test_stored_statistics_draw_on_the_whole_memory(data):
@@ -66,7 +76,7 @@ def test_stored_statistics_draw_on_the_whole_memory(data):
     for batch in [dark] + [bright] * 999:
         trained.reservoir.add(batch)
     with torch.no_grad():
-        trained._measure_statistics()
+        measure_at_task_end(trained)
         expected = trained.net.body[1](torch.cat([new.x, bright.original]).flatten(1) / 255).mean(0)
     torch.testing.assert_close(norm.running_mean, expected, rtol=0, atol=0.05)
 

@@ -49,7 +49,7 @@ class Literal(TaskCallback):
         return torch.stack(terms).mean()
 
     def head(self, method, task):
-        outputs = method.stream.tasks[task].outputs if method.has_task_heads else range(6)
+        outputs = method.stream.tasks[task].outputs if method.heads.separate else range(6)
         return slice(outputs.start, outputs.stop)
 
     def snapshot(self, method):
@@ -153,7 +153,7 @@ class LiteralLwF(Literal):
         done = method.cursor.task
         heads = (
             [self.head(method, task) for task in range(done)]
-            if method.has_task_heads
+            if method.heads.separate
             else [slice(2 * done)] * (done > 0)
         )
         terms = [
@@ -360,7 +360,7 @@ class LiteralProjection(Literal):
         self.decay, self.regions_seen, self.changes = decay, 0, []
 
     def gradient(self, method, batch):
-        names, task = [layer.name for layer in method.shared_layers], method.cursor.task
+        names, task = [layer.name for layer in method.model.shared_layers], method.cursor.task
         effective, self.changes = self.values, []
         for name, memory, scalings in zip(names, method.memories, method.scalings, strict=True):
             matrix = weight = oracle.layer_matrix(self.values, name)
@@ -461,8 +461,8 @@ def test_bases_and_loss_sensitive_scales_of_a_real_run(data):
     method = check(
         data, literal, "lss_sgp", "--model.threshold", 0.9, "--model.threshold_growth", 0.01, scenario="class"
     )
-    assert [layer.name for layer in method.shared_layers] == list(literal.bases)
-    for layer, memory in method.each_layer(method.memories):
+    assert [layer.name for layer in method.model.shared_layers] == list(literal.bases)
+    for layer, memory in zip(method.model.shared_layers, method.memories, strict=True):
         basis = literal.bases[layer.name]
         weights = [
             sum((fisher * (own @ own.T @ u) ** 2).sum() for own, fisher in literal.past[layer.name]) for u in basis.T
@@ -498,7 +498,7 @@ def test_owm(data):
 
 class LiteralFSDGPM(Literal):
     def gradient(self, method, batch):
-        memory, names = method.reservoir, [layer.name for layer in method.shared_layers]
+        memory, names = method.reservoir, [layer.name for layer in method.model.shared_layers]
         joined = batch.join(memory[memory.draw(len(batch.y))]) if len(memory) else batch
         importances = {
             name: each.detach().clone().requires_grad_() for name, each in zip(names, method.importances, strict=False)

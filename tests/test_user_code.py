@@ -35,7 +35,7 @@ class Scaled(Finetune):
     "class Flat(importlib.import_module('mine_base').Base):\n"
     "    def __init__(self):\n        super().__init__(nn.Flatten(), nn.LazyLinear(8))\n",
     "mine_callback.py": "from cllight.callbacks import TaskCallback\nFACTOR = 1.0\n"
-    "class Shrink(TaskCallback):\n    def on_task_end(self, method):\n        method.weights[0].mul_(FACTOR)\n",
+    "class Shrink(TaskCallback):\n    def on_task_end(self, method):\n        method.model.weights[0].mul_(FACTOR)\n",
 }
 MINE = ["--model=mine.method.Scaled", "--model.network=mine_network.Flat", "--model.epochs=1"]
 CALLBACK = "--trainer.callbacks=mine_callback.Shrink"

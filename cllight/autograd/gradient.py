@@ -1,6 +1,7 @@
 """A whole network's gradient."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from cllight.autograd.layers import Layer
 from cllight.autograd.tape import Factors, Tape
 from cllight.distributed import all_mean, world_size
+from cllight.internals import add_all_
 
 
 class Gradient:
@@ -17,18 +19,23 @@ class Gradient:
         self, parameters: Sequence[Tensor], dense: dict[Tensor, Tensor], factors: dict[Layer, Factors] | None = None
     ) -> None:
         self.parameters, self._dense, self._factors = parameters, dense, factors or {}
+        self.unreached: list[Tensor] = []  # the parameters that the loss did not depend on, whose gradient is zero
 
     @staticmethod
     def of(
         loss: Tensor, parameters: Sequence[Tensor], tape: Tape | None = None, create_graph: bool = False
     ) -> "Gradient":
-        values = torch.autograd.grad(loss, parameters, create_graph=create_graph, allow_unused=True)
+        with tape.collecting(parameters) if tape else nullcontext(None) as factors:
+            values = torch.autograd.grad(loss, parameters, create_graph=create_graph, allow_unused=True)
         dense = {parameter: value for parameter, value in zip(parameters, values, strict=True) if value is not None}
-        gradient = Gradient(parameters, dense, tape.drain() if tape else None)
+        gradient = Gradient(parameters, dense, factors)
         for layer in [layer for layer in gradient._factors if any(each in dense for each in layer.parameters)]:
             gradient._multiply_out(layer)
         factored = {parameter for layer in gradient._factors for parameter in layer.parameters}
-        dense |= {each: torch.zeros_like(each) for each in parameters if each not in dense and each not in factored}
+        gradient.unreached = [
+            parameter for parameter in parameters if parameter not in dense and parameter not in factored
+        ]
+        dense |= {parameter: torch.zeros_like(parameter) for parameter in gradient.unreached}
         return gradient
 
     def _multiply_out(self, layer: Layer) -> None:
@@ -127,13 +134,14 @@ class Gradient:
             if layer.bias is not None:
                 layer.bias.addmv_(deltas.T, rows[:, -1], alpha=-rate)
         if self._dense:
-            torch._foreach_add_(list(self._dense), list(self._dense.values()), alpha=-rate)
+            add_all_(list(self._dense), list(self._dense.values()), alpha=-rate)
 
-    def step(self, optimizer: torch.optim.Optimizer) -> None:
+    def step(self, *optimizers: torch.optim.Optimizer) -> None:
         for parameter, value in zip(self.parameters, self.tensors(), strict=True):
             # Fused optimisers walk a parameter and its gradient in memory order.
             parameter.grad = value if value.stride() == parameter.stride() else torch.empty_like(parameter).copy_(value)
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
         for parameter in self.parameters:
             parameter.grad = None
 

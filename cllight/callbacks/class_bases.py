@@ -1,39 +1,34 @@
 """CGP's boundary: one update of each layer's groups for each class."""
 
-from typing import TYPE_CHECKING
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from cllight.callbacks.base import TaskCallback
+from cllight.callbacks.base import MethodView, TaskCallback
 from cllight.callbacks.representations import Sampling, layer_calls
 from cllight.linalg import compress
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
+from cllight.memory.base import PerLayer
+from cllight.memory.class_groups import ClassGroups
 
 
 class ClassBases(TaskCallback):
-    def __init__(self, groups: nn.ModuleList, sampling: Sampling, similarity: float) -> None:
+    def __init__(self, groups: PerLayer[ClassGroups], sampling: Sampling, similarity: float) -> None:
         self.groups, self.sampling, self.similarity = groups, sampling, similarity
 
-    def on_task_end(self, method: "Method") -> None:
-        task, train = method.cursor.task, method.task.train
+    def on_task_end(self, method: MethodView) -> None:
+        model, task, train = method.model, method.task.index, method.task.train
         threshold = self.sampling.threshold_for(task)
         earlier: list[list[Tensor]] = [[] for _ in self.groups]
-        with method.inference(task):
-            correct = torch.cat([logits.argmax(1) == batch.y for batch, logits in method.predictions(train)])
+        with model.inference(task):
+            correct = torch.cat([logits.argmax(1) == batch.y for batch, logits in model.predictions(train)])
         for label in train.labels.unique():
             own = train.labels == label
             # A class that the network never gets right is still protected.
             chosen = own & correct if (own & correct).any() else own
             x = train.subset(chosen.nonzero()[: self.sampling.examples, 0])[:].x
             # One class's own batch statistics would hide what sets it apart.
-            with method.inference(task, "stored"):
-                calls = layer_calls(method, x)
-            for position, ((layer, seen), (_, groups)) in enumerate(
-                zip(calls, method.each_layer(self.groups), strict=True)
-            ):
+            with model.inference(task, "stored"):
+                calls = layer_calls(model, x, model.shared_layers)
+            for position, ((layer, seen), groups) in enumerate(zip(calls, self.groups, strict=True)):
                 rows = self.sampling.rows(position, layer, seen, len(x))
                 rows = compress(rows) if len(rows) > layer.width else rows.double()
                 inputs = seen[0].x

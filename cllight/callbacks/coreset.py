@@ -1,17 +1,13 @@
 """Keep the examples that best cover each class."""
 
-from typing import TYPE_CHECKING
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cllight.callbacks.base import TaskCallback
+from cllight.callbacks.base import MethodView, TaskCallback
 from cllight.data.examples import Examples, places_in_class
 from cllight.memory.replay import ExampleMemory
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
+from cllight.model import TaskModel
 
 TIE = 1e-6  # two points that cover only each other gain the same, and rounding must not choose between them
 
@@ -42,25 +38,25 @@ class FillCoreset(TaskCallback):
     def __init__(self, memory: ExampleMemory, capacity: int, candidates: int) -> None:
         self.memory, self.capacity, self.candidates = memory, capacity, candidates
 
-    def on_task_end(self, method: "Method") -> None:
-        memory, train = self.memory, method.task.train.sample()
+    def on_task_end(self, method: MethodView) -> None:
+        model, memory, train = method.model, self.memory, method.task.train.sample()
         labels = train.labels.unique()
         if len(torch.cat([memory.y.to(labels), labels]).unique()) > self.capacity:
             method.notify(f"there are more classes than the memory's {self.capacity} places, so some keep no example")
         share = -(-self.capacity // len(labels))
-        with method.inference(method.cursor.task):
+        with model.inference(method.task.index):
             for label in labels:
-                memory.add(self._chosen(method, train.subset(train.labels == label), share)[:])
+                memory.add(self._chosen(model, train.subset(train.labels == label), share)[:])
             memory.logits = memory.logits[:0]
             # Within a class, the tasks that taught it take turns.
             order = _in_turns(memory.task * len(method.stream.classes) + memory.y)
             memory.keep(order[_in_turns(memory.y[order])[: self.capacity]].sort().values)
-            stored = Examples(memory.x, torch.arange(len(memory), device=method.device), memory.y, memory.task)
-            memory.logits = torch.cat([logits for _, logits in method.predictions(stored)])
+            stored = Examples(memory.x, torch.arange(len(memory), device=labels.device), memory.y, memory.task)
+            memory.logits = torch.cat([logits for _, logits in model.predictions(stored)])
 
-    def _chosen(self, method: "Method", shuffled: Examples, count: int) -> Examples:
+    def _chosen(self, model: TaskModel, shuffled: Examples, count: int) -> Examples:
         pool = shuffled.subset(slice(max(count, self.candidates)))
         if not self.candidates:
             return pool
-        features = torch.cat([method.features(batch.x) for batch in pool.batches(method.evaluation_batch_size)])
+        features = torch.cat([model.features(batch.x) for batch in model.batches(pool)])
         return pool.subset(covering_order(F.normalize(features.double()), count))

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from cllight.callbacks.base import TaskCallback
+from cllight.callbacks.base import MethodView, Part
 from cllight.callbacks.probes import task_eigenmodes
 from cllight.errors import CllightError, require_non_negative, require_positive
+from cllight.internals import own_buffers
 from cllight.memory.base import Memory, TensorList
 from cllight.ntk import (
     NewTask,
@@ -23,13 +24,10 @@ from cllight.ntk import (
 )
 from cllight.pictures import Curves, Points
 
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
-
 ENERGY_MODES = 100  # the most modes in the energy curve
 
 
-class Diagnostics(Memory, TaskCallback):
+class Diagnostics(Memory, Part):
     """Before each task, predict the drift on old tasks' probes; after it, measure the real one. Training is unchanged.
 
     Args:
@@ -37,7 +35,7 @@ class Diagnostics(Memory, TaskCallback):
         k: The size of the vulnerable subspace.
         kernel: The kernel behind the modes, the angles and ‖K_AB‖.
         predict: The kernels to predict with. An empty list skips prediction.
-        ridge: λ of Proposition 1. By default the run's own ``drift_penalty``.
+        ridge: λ of the NTK paper's Proposition 1. By default the run's own ``drift_penalty``.
         finite_time: Also predict the very steps that the run takes, where it uses plain SGD at a constant rate.
         examples: The most new examples that a prediction uses. By default all.
     """
@@ -63,52 +61,57 @@ class Diagnostics(Memory, TaskCallback):
         self.predicted = Memory()
 
     @contextmanager
-    def _aside(self, method: "Method") -> Iterator[None]:
-        with torch.random.fork_rng([method.device] if method.device.type == "cuda" else []):
+    def _aside(self, method: MethodView) -> Iterator[None]:
+        device = method.model.net.gain.device
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
             yield
 
-    def _logits(self, method: "Method", task: int) -> Tensor:
+    def _logits(self, method: MethodView, task: int) -> Tensor:
         """Other tasks' heads are set to zero."""
-        with method.inference(task, "stored"):
-            return method(self.probes[task]) * ~method.hidden[task]
+        with method.model.inference(task, "stored"):
+            return method.model(self.probes[task]) * ~method.model.heads.unused[task]
 
-    def on_task_start(self, method: "Method") -> None:
-        old = range(method.cursor.task)
+    def on_task_start(self, method: MethodView) -> None:
+        old = range(method.task.index)
         if not old:
             return
         self.before.replace(self._logits(method, task) for task in old)
-        self.predicted._buffers.clear()
+        own_buffers(self.predicted).clear()
         with self._aside(method):
             new = method.task.train.sample(self.examples)[:]
         method.measurements["coupling"] = [
-            coupling(method.net, x, new.x[: self.probe_count], self.kernel) for x in self.probes
+            coupling(method.model.net, x, new.x[: self.probe_count], self.kernel) for x in self.probes
         ]
-        task = NewTask(new.x, new.y, method.task.outputs if method.has_task_heads else None)
-        shown = torch.cat([~method.hidden[index].expand(len(x), -1) for index, x in enumerate(self.probes)])
+        task = NewTask(new.x, new.y, method.task.outputs if method.model.heads.separate else None)
+        shown = torch.cat([~method.model.heads.unused[index].expand(len(x), -1) for index, x in enumerate(self.probes)])
         for kernel in self.kernels:
             for form, training in self._trainings(method, len(new.y)).items():
                 try:
-                    (drift,) = predict_sequence(method.net, torch.cat(list(self.probes)), [task], training, kernel)
+                    (drift,) = predict_sequence(
+                        method.model.net, torch.cat(list(self.probes)), [task], training, kernel
+                    )
                     self.predicted.register_buffer(f"{kernel} {form}", drift * shown)
                 except CllightError as error:
                     method.notify(f"no {form} prediction from the {kernel} kernel: {error}")
 
-    def _trainings(self, method: "Method", count: int) -> dict[str, Training]:
+    def _trainings(self, method: MethodView, count: int) -> dict[str, Training]:
         """Plain SGD at a constant rate is described as the same number of full-batch steps."""
-        forms = {"converged": Training(method.drift_penalty if self.ridge is None else self.ridge)}
-        if self.finite_time and not method.adam and not method.momentum and method.schedule.kind == "constant":
-            steps = method.schedule.epochs * int(method.trainer.num_training_batches)
-            ridge = method.drift_penalty * count / len(method.task.train)
-            forms["finite_time"] = Training(ridge, steps, method.schedule.lr / count, method.objective)
+        descent = method.descent()
+        forms = {"converged": Training(descent.drift_penalty if self.ridge is None else self.ridge)}
+        if self.finite_time and descent.plain_steps:
+            ridge, objective = descent.drift_penalty * count / len(method.task.train), method.model.settings.objective
+            forms["finite_time"] = Training(ridge, descent.plain_steps, descent.lr / count, objective)
         return forms
 
-    def on_task_end(self, method: "Method") -> None:
-        task, own = method.cursor.task, getattr(method, "probes", None)
+    def on_task_end(self, method: MethodView) -> None:
+        task, own = method.task.index, method.probe_images()
         with self._aside(method):
-            self.probes.append(
-                own.x[own.task == task] if own else method.task.train.sample_evenly(self.probe_count)[:].x
-            )
-        modes = task_eigenmodes(method, 0, self.probes[0], self.kernel, max(self.k, ENERGY_MODES), 1.0).whole().vectors
+            self.probes.append(method.task.train.sample_evenly(self.probe_count)[:].x if own is None else own)
+        modes = (
+            task_eigenmodes(method.model, 0, self.probes[0], self.kernel, max(self.k, ENERGY_MODES), 1.0)
+            .whole()
+            .vectors
+        )
         if task == 0:
             self.first.replace([self._logits(method, 0), modes])
             return
@@ -129,15 +132,19 @@ class Diagnostics(Memory, TaskCallback):
             },
         }
 
-    def pictures(self, history: list[dict[str, Any]]) -> dict[str, Curves | Points]:
-        found = [record["measurements"] for record in history[1:]]
+    def curves(self, method: MethodView) -> dict[str, Curves | Points]:
+        found = [record["measurements"] for record in method.history[1:]]
         if not found:
             return {}
 
         def over_time(title: str, group: str, names: tuple[str, ...]) -> Curves:
-            return Curves(title, "later tasks learnt", {name: [each[group][name] for each in found] for name in names})
+            return Curves(
+                title,
+                "later tasks learnt",
+                {name: [task[group][name] for task in found] for name in names},
+            )
 
-        energy = {f"after task {index + 2}": each["cumulative_energy"] for index, each in enumerate(found)}
+        energy = {f"after task {index + 2}": task["cumulative_energy"] for index, task in enumerate(found)}
         pictures: dict[str, Curves | Points] = {
             "forgetting_energy": Curves("Share of task 1's drift in its top modes", "modes", energy),
             "drift_split": over_time(
@@ -163,4 +170,4 @@ class Diagnostics(Memory, TaskCallback):
 
 def _pairs(measured: list[dict[str, Any]]) -> tuple[list[float], ...]:
     """‖K_AB‖, and the realised drift, for each pair of an old task and a later one."""
-    return tuple([value for each in measured for value in each[name]] for name in ("coupling", "drift_by_task"))
+    return tuple([value for task in measured for value in task[name]] for name in ("coupling", "drift_by_task"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -10,18 +9,16 @@ from torch import Tensor
 from cllight.autograd.calls import Call
 from cllight.autograd.layers import Layer, record_calls
 from cllight.errors import require, require_non_negative, require_positive
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
+from cllight.model import TaskModel
 
 HIGHEST_THRESHOLD = 0.999  # a growing threshold would otherwise reach 1 and fill every layer at once
 MOST_PATCHES = 25_600  # where no count is given for a layer, it uses the first images that stay within this
 
 
-def layer_calls(method: "Method", x: Tensor) -> Iterator[tuple[Layer, list[Call]]]:
-    """Each shared layer with its calls on ``x``."""
-    _, calls = record_calls(lambda: method(x))
-    return ((layer, [call for call in calls if call.weight is layer.weight]) for layer in method.shared_layers)
+def layer_calls(model: TaskModel, x: Tensor, layers: Sequence[Layer]) -> Iterator[tuple[Layer, list[Call]]]:
+    """Each layer with its calls on ``x``."""
+    _, calls = record_calls(lambda: model(x))
+    return ((layer, [call for call in calls if call.weight is layer.weight]) for layer in layers)
 
 
 def first_examples(call: Call, count: int, total: int) -> Call:
@@ -43,6 +40,10 @@ class Sampling:
         require_non_negative(threshold_growth=self.threshold_growth)
         require(0 <= self.threshold <= 1, f"threshold must be from 0 to 1, not {self.threshold}")
 
+    def require_count_for_each(self, layers: Sequence[Layer]) -> None:
+        fits = not self.layer_examples or len(self.layer_examples) == len(layers)
+        require(fits, f"layer_examples needs one count for each of {len(layers)} shared layers")
+
     def threshold_for(self, task: int) -> float:
         return max(self.threshold, min(self.threshold + self.threshold_growth * task, HIGHEST_THRESHOLD))
 
@@ -55,7 +56,7 @@ class Sampling:
         parts = [layer.rows(first_examples(call, count, total)) for call in calls]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def matrices(self, method: "Method", x: Tensor) -> Iterator[Tensor]:
+    def matrices(self, model: TaskModel, x: Tensor) -> Iterator[Tensor]:
         """Rᵀ for each shared layer, from one batch. The network runs at once, and the matrices are made in turn."""
-        calls = layer_calls(method, x)
+        calls = layer_calls(model, x, model.shared_layers)
         return (self.rows(position, layer, own, len(x)) for position, (layer, own) in enumerate(calls))

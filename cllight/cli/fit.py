@@ -10,12 +10,11 @@ from cllight.cli.startup import start
 def main(arguments: Sequence[str]) -> None:
     start()
     from cllight.runs.fit import Fit
-    from cllight.runs.results import summarise
 
     fit = Fit(arguments)
     method = fit.run()
     if fit.trainer.is_global_zero and method.history and not fit.config["trainer"]["fast_dev_run"]:
-        results = summarise(method.history)
+        results = method.results()
         with suppress(BrokenPipeError):  # the work is done
             print(f"ACC {results['acc']:.2f}  BWT {results['bwt']:.2f}  after {len(method.history)} tasks")
             print(f"saved in {fit.folder.path}", file=sys.stderr)

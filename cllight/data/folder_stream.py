@@ -11,13 +11,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from cllight.data.base import Stream, Task
 from cllight.data.examples import Examples
 from cllight.data.feature_cache import FeatureCache
 from cllight.data.images import Framing
 from cllight.data.intake import take_in
 from cllight.data.listing import Columns, class_name, require_class_count
 from cllight.data.sample import Sample
-from cllight.data.stream import Task, TaskStream
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.backbone import Backbone
 
@@ -36,7 +36,7 @@ class ClassCount:
     images_before: int  # 0 for a new class
 
 
-class FolderStream(TaskStream):
+class FolderStream(Stream):
     """A user's own images, one folder for each task.
 
     Args:
@@ -52,7 +52,6 @@ class FolderStream(TaskStream):
         flip: Mirror training images half the time.
     """
 
-    balances_classes = True
     sample: Sample  # the training examples that a closed-form head is scored on, each left out in turn
     new_training: Sample  # all of the newest task's
 
@@ -68,10 +67,7 @@ class FolderStream(TaskStream):
         crop_padding: int = 0,
         flip: bool = False,
     ) -> None:
-        super().__init__(
-            "own", scenario=scenario, validation=validation, batch_size=batch_size, mean=mean, std=std,
-            crop_padding=crop_padding, flip=flip,
-        )  # fmt: skip
+        super().__init__(scenario, validation, batch_size, mean, std, crop_padding, flip, balances_classes=True)
         require_positive(image_size=image_size)
         require_non_negative(held_out=held_out)
         require({len(mean), len(std)} <= {1, 3}, "data.mean and data.std need one value or three")
@@ -81,7 +77,6 @@ class FolderStream(TaskStream):
         self.kept: list[bool] = []  # whether each task's examples for scoring go into the checkpoint
         self.assessment: dict[str, Any] | None = None  # the latest scores and calibration
         self.class_counts: list[ClassCount] = []
-        self.classes: list[str] = []
         self.keys = self.key_labels = torch.empty(0, dtype=torch.long)  # of every image seen, to recognise it again
         self.notes: list[str] = []
 
@@ -93,7 +88,8 @@ class FolderStream(TaskStream):
             labels = task["labels"].to(device)
             rows = torch.arange(len(labels), device=device)
             held = Examples(task["inputs"].to(device), rows, labels, torch.full_like(rows, index))
-            self.tasks.append(Task(task["name"], task["outputs"], held.subset(slice(0)), held.subset(slice(0)), held))
+            none = held.subset(slice(0))
+            self.tasks.append(Task(index, task["name"], task["outputs"], none, none, held))
         self.stop, self.kept = len(self.tasks), [True] * len(self.tasks)
 
     def add_folder(
@@ -134,7 +130,7 @@ class FolderStream(TaskStream):
             )
             for split in ("train", "val", "test")
         )
-        task = Task(name, sorted(output_of.values()), *self._divide(train, validation, test))
+        task = Task(len(self.tasks), name, sorted(output_of.values()), *self._divide(train, validation, test))
         keys = torch.tensor(intake.keys)
         self._take_sample(Sample(task.train, keys.to(device)[task.train.rows]), device)
         self.tasks.append(task)
@@ -207,7 +203,7 @@ class FolderStream(TaskStream):
     def planned_tasks(self) -> int:
         return PLANNED_TASKS
 
-    def epoch_positions(self, examples: Examples, random: torch.Generator) -> Tensor:
+    def epoch_batches(self, examples: Examples, random: torch.Generator) -> Sequence[Tensor]:
         """Every class equally often, so that a rare one is not drowned."""
         labels = examples.labels.cpu()
         members = labels.argsort(stable=True).split(labels.unique(return_counts=True)[1].tolist())
@@ -215,7 +211,7 @@ class FolderStream(TaskStream):
         drawn = torch.cat(
             [own[torch.randperm(len(own), generator=random)][torch.arange(each) % len(own)] for own in members]
         )
-        return drawn[torch.randperm(len(drawn), generator=random)]
+        return drawn[torch.randperm(len(drawn), generator=random)].to(examples.rows.device).split(self.batch_size)
 
     def description(self) -> dict[str, Any]:
         content = self.keys.numpy().tobytes() + self.key_labels.numpy().tobytes() + repr(self.classes).encode()

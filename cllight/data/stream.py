@@ -1,16 +1,15 @@
-"""The DataModule: a data set divided into a sequence of tasks."""
+"""A benchmark's DataModule: a data set divided into a sequence of tasks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
-from cllight.data.augment import crop_and_flip
-from cllight.data.examples import Batch, Examples
+from cllight.data.base import Stream, Task
+from cllight.data.examples import Examples
 from cllight.data.feature_cache import cached_features
 from cllight.data.sources import load_dataset
 from cllight.data.splits import even_groups, scramble, superclass_groups
@@ -19,29 +18,7 @@ from cllight.networks.backbone import Backbone
 from cllight.seeding import generator
 
 
-@dataclass(frozen=True)
-class Task:
-    name: str
-    outputs: Sequence[int]  # the head's outputs for this task's classes
-    train: Examples
-    validation: Examples
-    test: Examples
-
-
-class EpochOrder:
-    """One epoch's batches, each as positions in the training examples. The step reads the images itself."""
-
-    def __init__(self, positions: Tensor, batch_size: int) -> None:
-        self.batches = positions.split(batch_size)
-
-    def __len__(self) -> int:
-        return len(self.batches)
-
-    def __iter__(self) -> Any:
-        return iter(self.batches)
-
-
-class TaskStream(LightningDataModule):
+class TaskStream(Stream):
     """A data set as a sequence of tasks.
 
     Args:
@@ -67,8 +44,6 @@ class TaskStream(LightningDataModule):
         flip: Mirror training images half the time.
     """
 
-    balances_classes = False  # whether every class should count the same, however few images it has
-
     def __init__(
         self,
         name: str = "digits",
@@ -91,24 +66,19 @@ class TaskStream(LightningDataModule):
         crop_padding: int = 0,
         flip: bool = False,
     ) -> None:
-        super().__init__()
-        require_positive(tasks=tasks, first_tasks=first_tasks, batch_size=batch_size, std=min(std, default=0))
+        super().__init__(scenario, validation, batch_size, mean, std, crop_padding, flip, balances_classes=False)
+        require_positive(tasks=tasks, first_tasks=first_tasks)
         require_positive(train_per_class=train_per_class, test_per_class=test_per_class)
-        require_non_negative(crop_padding=crop_padding, order_seed=order_seed or 0)
-        require(0 <= validation < 1, f"data.validation is a share from 0 to below 1, not {validation}")
-        self.source, self.root, self.scenario = name, root, scenario
+        require_non_negative(order_seed=order_seed or 0)
+        self.source, self.root, self.labels = name, root, classes
         self.task_count, self.stop = tasks, min(first_tasks or tasks, tasks)
         self.order_seed, self.superclasses, self.scrambled = order_seed, superclasses, scrambled
-        self.validation, self.validation_seed = validation, validation_seed
-        self.batch_size, self.mean, self.std = batch_size, mean, std
-        self.crop_padding, self.flip = crop_padding, flip
-        self.train_per_class, self.test_per_class, self.full_batch = train_per_class, test_per_class, full_batch
-        self.labels = classes
-        self.tasks: list[Task] = []
+        self.validation_seed, self.full_batch = validation_seed, full_batch
+        self.train_per_class, self.test_per_class = train_per_class, test_per_class
 
     def setup(self, stage: str | None = None) -> None:
-        if self.tasks:
-            return
+        """Afresh for each trainer, since the last may have had another device or left features in the tasks."""
+        self.tasks = []
         dataset = load_dataset(self.source, self.root, permuted=self.scenario == "domain")
         channels = dataset.x_train.shape[-1]
         fits = {len(self.mean), len(self.std)} <= {1, channels}
@@ -159,7 +129,7 @@ class TaskStream(LightningDataModule):
         held = max(round(self.validation * len(train)), self.validation > 0)
         require(held < len(train), f"data.validation leaves task {index + 1} ({name}) no training image")
         require(len(test), f"task {index + 1} ({name}) has no test image")
-        return Task(name, outputs, train.subset(slice(held, None)), train.subset(slice(held)), test)
+        return Task(index, name, outputs, train.subset(slice(held, None)), train.subset(slice(held)), test)
 
     def use_features(self, backbone: Backbone) -> None:
         """Put a frozen backbone's features in place of the images of the tasks that will be learnt."""
@@ -178,31 +148,18 @@ class TaskStream(LightningDataModule):
 
     @property
     def example(self) -> Tensor:
-        """One or two inputs, on the CPU."""
         return self.tasks[0].train[:2].x.cpu()
 
     @property
     def planned_tasks(self) -> int:
-        """How many tasks a method with a fixed budget should share it between."""
         return len(self.tasks)
 
     def description(self) -> dict[str, Any]:
-        """What results.json says about the data."""
         return {"data_fingerprint": self.fingerprint}
 
-    def augmented(self, batch: Batch) -> Batch:
-        if not self.crop_padding and not self.flip:
-            return batch
-        return batch._replace(x=crop_and_flip(batch.original, self.crop_padding, self.flip))
-
-    def epoch_positions(self, examples: Examples, random: torch.Generator) -> Tensor:
-        return torch.randperm(len(examples), generator=random)
-
-    def train_dataloader(self) -> EpochOrder:
-        method: Any = self.trainer and self.trainer.lightning_module
-        examples, cursor = method.training_examples(), method.cursor
-        positions = self.epoch_positions(examples, generator("order", cursor.seed, cursor.task, cursor.epoch))
-        return EpochOrder(positions.to(examples.rows.device), len(positions) if self.full_batch else self.batch_size)
+    def epoch_batches(self, examples: Examples, random: torch.Generator) -> Sequence[Tensor]:
+        positions = torch.randperm(len(examples), generator=random).to(examples.rows.device)
+        return positions.split(len(positions) if self.full_batch else self.batch_size)
 
     def state_dict(self) -> dict[str, Any]:
         return {"fingerprint": self.fingerprint}

@@ -1,35 +1,24 @@
-"""Where a run stands, and when a task's rate falls or its training ends."""
+"""When a phase's rate falls or its training ends."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from cllight.cursor import Cursor
 from cllight.errors import require, require_non_negative, require_positive
 
-
-@dataclass
-class Cursor:
-    seed: int
-    task: int = 0
-    step: int = 0  # over the whole run; the fields below start again with each task
-    epoch: int = 0
-    task_steps: int = 0
-    rate: float = 1.0  # the learning rate, as a share of its starting value
-    best_loss: float = math.inf
-    stale_epochs: int = 0
-    stored_examples: int = 0
-    train_seconds: float = 0.0
-    boundary_seconds: float = 0.0
-
-    def next_task(self) -> "Cursor":
-        return Cursor(self.seed, self.task + 1, self.step)
+ScheduleKind = Literal["constant", "cosine", "plateau"] | Callable[[Optimizer], LRScheduler]
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Lightning's plateau scheduler steps after the checkpoint is saved, which would break exact resumption."""
+    """``plateau`` is cllight's own: unlike torch's, it also ends the phase, and the best weights are then restored."""
 
-    kind: Literal["constant", "cosine", "plateau"]
+    kind: ScheduleKind
     epochs: int
     lr: float
     patience: int
@@ -40,10 +29,13 @@ class Schedule:
         require_positive(epochs=self.epochs, lr=self.lr, patience=self.patience)
         require_non_negative(min_lr=self.min_lr)
         require(self.lr_divisor > 1, f"lr_divisor must be above 1, not {self.lr_divisor}")
+        known = callable(self.kind) or self.kind in ("constant", "cosine", "plateau")
+        require(known, f"schedule must be constant, cosine, plateau or a torch scheduler, not {self.kind}")
 
     def advance(self, cursor: Cursor, validation_loss: float) -> bool:
-        """Move the cursor past a finished epoch, and say whether the task is over."""
+        """Move the cursor past a finished epoch, and say whether the phase is over."""
         cursor.epoch += 1
+        cursor.task_epochs += 1
         if self.kind == "cosine":
             cursor.rate = (1 + math.cos(math.pi * cursor.epoch / self.epochs)) / 2
         elif self.kind == "plateau":

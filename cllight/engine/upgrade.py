@@ -4,16 +4,37 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from cllight.engine.packing import pack
+from cllight.networks.timm_body import timm_parts
 
 FORMAT_KEY, FORMAT = "cllight_format", 3
 TRAINING_SCORE_NOTE = "no image is held out, so this task is scored on its training images"
 
 
 def upgrade(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    if checkpoint[FORMAT_KEY] < 3 and "FolderStream" in checkpoint:
-        _separate_training_examples(checkpoint["FolderStream"], checkpoint["state_dict"])
+    if checkpoint[FORMAT_KEY] < 3 and "state_dict" in checkpoint:
+        state = checkpoint["state_dict"]
+        state.pop("memory.kernel", None)  # in format 1, OGD also kept JJᵀ
+        _add_phases(checkpoint, state["_extra_state"]["cursor"])
+        if "FolderStream" in checkpoint:
+            _separate_training_examples(checkpoint["FolderStream"], state)
     return checkpoint | {FORMAT_KEY: FORMAT}
+
+
+def add_missing_timm_state(state: dict[str, Any], body: nn.Module) -> None:
+    """Before format 3 a ``Timm`` body stored nothing about itself. Only the network can say where it has one."""
+    for name in timm_parts(body):
+        state.setdefault(f"{name}._extra_state", None)
+
+
+def _add_phases(checkpoint: dict[str, Any], cursor: dict[str, Any]) -> None:
+    """Before format 3 a task had one phase, whose optimiser Lightning saved, and a method had no state of its own."""
+    cursor |= {"started": cursor["epoch"] > 0, "task_epochs": cursor["epoch"]}
+    states = checkpoint.get("optimizer_states")
+    packed = pack(states, {}, torch.device("cpu"), home=None) if states else None
+    checkpoint |= {"optimizer_states": [], "optimisation": packed, "own_state": None}
 
 
 def _separate_training_examples(stream: dict[str, Any], model: dict[str, Any]) -> None:

@@ -55,7 +55,8 @@ class Exam:
     def logits(self) -> Iterator[Tensor]:
         """In batches, on the CPU."""
         with torch.no_grad(), self.method.inference(self.task):
-            yield from (logits.cpu() for _, logits in self.method.predictions(self.held_out))
+            for batch in self.method.model.batches(self.held_out):
+                yield self.method.checked_test_logits(batch).cpu()
             for batch in self.sample.examples.batches(LEFT_OUT_BATCH):
                 assert self.left_out
                 yield self.left_out(batch).cpu()

@@ -73,7 +73,7 @@ def forecast(
         is_new = fit.read(Path(folder), None, skip_problems, columns)
         exact = not is_new or fit.frozen is not None or isinstance(method, ClosedForm)
         if is_new:
-            method.final_task = not isinstance(method, ClosedForm)
+            method.loop.updates_memories = False
             if not exact:
                 _shorten(fit)
             scorer = Scorer(method, stream, asks_old_tasks=True)
@@ -105,7 +105,9 @@ def _shorten(fit: LearnerFit) -> None:
     schedule = fit.model.schedule
     epochs = math.ceil(schedule.epochs * REHEARSED_SHARE)
     batches = -(-len(fit.datamodule.tasks[-1].train) // fit.datamodule.batch_size)
-    hasten = fit.model.adam and fit.datamodule.scenario == "class"  # with task heads it overstates the forgetting
+    hasten = (
+        fit.model.optimizer_kind == "adam" and fit.datamodule.scenario == "class"
+    )  # with task heads it overstates the forgetting
     fit.model.schedule = replace(schedule, epochs=epochs, lr=schedule.lr * (ADAM_HASTE if hasten else 1))
     fit.trainer.limit_train_batches = max(1, round(batches * schedule.epochs * REHEARSED_SHARE / epochs))
 

@@ -13,7 +13,7 @@ from cllight.data.images import Framing
 from cllight.data.listing import Columns, class_name
 from cllight.errors import require
 from cllight.learner.assessment import Assessment, assess
-from cllight.learner.code_edits import edited_files, load_saved_state
+from cllight.learner.code_edits import edited_files
 from cllight.learner.scores import tell
 from cllight.learner.store import STREAM_KEY, Checkpoint, LearnerFolder
 from cllight.methods import Method
@@ -21,10 +21,11 @@ from cllight.methods.closed_form.heads import ClosedForm
 from cllight.networks import Backbone, Timm
 from cllight.networks.timm_body import continue_from
 from cllight.runs.checkpoint import load_checkpoint
-from cllight.runs.fit import Fit
+from cllight.runs.fit import Command, Fit
 from cllight.runs.identity import Identity
 
 DEFAULT_BACKBONE, DEFAULT_SIDE = "vit_small_patch14_dinov2.lvd142m", 224  # its own 518 pixels are five times the work
+LEARN = Command("learn", "cllight.methods.Ridge", FolderStream)
 
 KEEP_THE_IMAGES = "the images are not learnt yet, so keep them; the same command continues"
 NOTHING_CHANGED = "the learner is unchanged; run the same command again"
@@ -42,9 +43,6 @@ PER_TASK = {
 
 
 class LearnerFit(Fit):
-    command, default_method = "learn", "cllight.methods.Ridge"
-    stream_class = FolderStream
-    tunes_process = False  # the Python API runs in its caller's process
     datamodule: FolderStream
     model: Method
 
@@ -55,11 +53,11 @@ class LearnerFit(Fit):
         base = "configs/learner.yaml"
         if saved:
             base = yaml.safe_dump(yaml.safe_load(saved["config"]), default_flow_style=True, width=10**6).strip()
-        super().__init__(["-c", base, *options])
+        super().__init__(["-c", base, *options], LEARN)
         trainer = self.config["trainer"]
         require(not trainer["default_root_dir"], "a learner lives in RUN, so --trainer.default_root_dir cannot be set")
         require(
-            not self.model.diagnostics and not self.model.batch_statistics,
+            not self.model.diagnostics and not self.model.settings.batch_statistics,
             "diagnostics and batch_statistics are for benchmarks",
         )
         self.device, body = self.trainer.strategy.root_device, self.model.body
@@ -132,10 +130,9 @@ class LearnerFit(Fit):
     def restored(self) -> Method:
         """The saved method, ready to predict."""
         assert self.saved
-        self.model.attach(self.datamodule)
-        self.trainer.precision_plugin.convert_module(self.model)
-        load_saved_state(self, self.saved)
-        return self.model.to(self.device).requires_grad_(False)
+        self.model.attach(self.datamodule, self.trainer.precision)
+        self.model.restore(self.saved, self.device)
+        return self.model.requires_grad_(False)
 
     def assessment(self) -> Assessment:
         """The stored one. A learner from before they were stored is assessed now."""

@@ -23,15 +23,15 @@ class Scorer(TaskCallback):
         self.method, self.stream, self.asks_old_tasks = method, stream, asks_old_tasks
         self.before: list[Answers] = []
         self.after: list[Answers] = []
-        method.score_tasks, method.repeats_notes = self._score, True
+        method.loop.score_tasks, method.loop.repeats_notes = self._score, True
 
     def on_fit_start(self, trainer: Trainer, method: Method) -> None:  # type: ignore[override]
         """A resumed call is past the point at which the method said these."""
-        tell(trainer, *(note for note in method.notes if note not in self.stream.notes))
+        tell(trainer, *(note for note in method.loop.notes if note not in self.stream.notes))
 
     def on_task_start(self, method: Method) -> None:
         stream = self.stream
-        method.notes += stream.notes  # for results.json; they were told as the folder was read
+        method.loop.notes += stream.notes  # for results.json; they were told as the folder was read
         scores: list[float | None] = []
         if stream.assessment and not self.asks_old_tasks:
             # A task that kept nothing could be scored only while it was learnt.

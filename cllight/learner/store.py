@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cllight.engine.summary import summarise
 from cllight.errors import DamagedError, require
 from cllight.files import write_text
 from cllight.runs.checkpoint import load_checkpoint
 from cllight.runs.folder import RunFolder
 from cllight.runs.plots import draw_matrix, save_figure
-from cllight.runs.results import summarise, write_results
+from cllight.runs.results import write_results
 
 UNDO_STEPS = 3
 STREAM_KEY = "FolderStream"

@@ -13,7 +13,7 @@ class Anchor(Memory):
 
     def __init__(self) -> None:
         super().__init__()
-        self.importance, self.centre = WeightList(), WeightList()
+        self.importance, self.centre = WeightList("sum"), WeightList("mean")
 
     def add(self, importance: Iterable[Tensor], weights: Sequence[Tensor], recentre: bool = False) -> None:
         """Add a term centred on ``weights``. With ``recentre`` the earlier terms move there too."""

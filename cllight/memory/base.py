@@ -1,13 +1,18 @@
 """Modules whose buffers may grow."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Generic, Literal, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
+from cllight.internals import TakesSavedShapes, own_buffers
+from cllight.memory.classes import ClassMap
 
-class Memory(nn.Module):
+Kind = TypeVar("Kind", bound=nn.Module)
+
+
+class Memory(TakesSavedShapes):
     """Each keyword becomes a buffer. Assign it a tensor of any shape later; loading takes the checkpoint's shapes."""
 
     def __init__(self, **buffers: Tensor) -> None:
@@ -15,22 +20,29 @@ class Memory(nn.Module):
         for name, value in buffers.items():
             self.register_buffer(name, value)
 
-    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
-        """A learner's head has grown to ``outputs`` rows. Widen whatever has an entry for each."""
+    def reindex_classes(self, classes: ClassMap) -> None:
+        """Classes have been added, removed or merged. Change whatever has an entry for each, but not in children."""
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        for key, value in state_dict.items():
-            name = key.removeprefix(prefix)
-            if key.startswith(prefix) and "." not in name and isinstance(value, Tensor):
-                self.register_buffer(name, torch.empty_like(value))
-        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+def reindex_classes(owner: nn.Module, classes: ClassMap) -> None:
+    """In every memory that ``owner`` holds."""
+    for module in list(owner.modules()):
+        if isinstance(module, Memory):
+            module.reindex_classes(classes)
+
+
+class PerLayer(nn.ModuleList, Generic[Kind]):
+    """A memory of one kind for each layer."""
+
+    def __iter__(self) -> Iterator[Kind]:
+        return cast(Iterator[Kind], super().__iter__())
 
 
 class TensorList(Memory):
     """A list of tensors."""
 
     def __len__(self) -> int:
-        return len(self._buffers)
+        return len(own_buffers(self))
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
@@ -46,19 +58,22 @@ class TensorList(Memory):
 
     def replace(self, tensors: Iterable[Tensor]) -> None:
         tensors = list(tensors)
-        self._buffers.clear()
+        own_buffers(self).clear()
         for tensor in tensors:
             self.append(tensor)
 
 
 class WeightList(TensorList):
-    """A tensor for each of the network's weights. New rows of the head get zeros."""
+    """A tensor for each of the model's weights. A new class gets zeros, and merged ones their ``sum`` or ``mean``."""
 
-    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
-        if len(self) == len(weights):
-            self.replace(
-                widened(each, len(weight)) if each.ndim else each for each, weight in zip(self, weights, strict=True)
-            )
+    def __init__(self, merged: Literal["sum", "mean"] = "mean") -> None:
+        super().__init__()
+        self.merged = merged
+
+    def reindex_classes(self, classes: ClassMap) -> None:
+        if len(self) == len(classes.in_head):
+            pairs = zip(self, classes.in_head, strict=True)
+            self.replace(classes.reduced(tensor, self.merged) if in_head else tensor for tensor, in_head in pairs)
 
 
 def widened(tensor: Tensor, size: int, dim: int = 0) -> Tensor:

@@ -7,13 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cllight.memory.base import Memory, TensorList, appended, widened
+from cllight.memory.classes import ClassMap
 from cllight.ntk.kernels import Eigenmodes, KroneckerModes
 
 
 class Modes(Memory):
     """Tasks whose modes are held whole come first, then those held in factors.
 
-    A run has both only if it began in checkpoint format 1, which held every mode whole.
+    Whole modes come from the whole network's kernel, or from a checkpoint of format 1.
     """
 
     vectors: Tensor  # probes × outputs × k, each task's divided by √k and padded with zeros to the largest k
@@ -33,8 +34,8 @@ class Modes(Memory):
         self.vectors = appended(*(F.pad(each, (0, widest - each.shape[2])) for each in (self.vectors, scaled)))
         self.membership = torch.block_diag(self.membership, scaled.new_ones(1, len(scaled)))
 
-    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
-        """Modes that ignored the new outputs would let new classes take over. They are found again."""
+    def reindex_classes(self, classes: ClassMap) -> None:
+        """Modes that ignored new outputs would let new classes take over. They are found again."""
         self.vectors, self.membership = self.vectors.new_empty(0, 0, 0), self.membership.new_empty(0, 0)
         for each in (self.spectra, self.factors, self.chosen):
             each.replace([])

@@ -1,12 +1,11 @@
 """Sums over examples from which a closed-form head follows."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
 from cllight.linalg import add_symmetric
 from cllight.memory.base import Memory, widened
+from cllight.memory.classes import ClassMap
 
 
 class Moments(Memory):
@@ -29,8 +28,13 @@ class Moments(Memory):
         for name, shape in shapes.items():
             setattr(self, name, torch.zeros(shape, dtype=torch.float64))
 
-    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
-        self.by_class, self.weight = widened(self.by_class, outputs), widened(self.weight, outputs)
+    def reindex_classes(self, classes: ClassMap) -> None:
+        """The spread within classes is one sum, so a removed class's mean leaves it and its spread stays."""
+        removed = (classes.labels(torch.arange(len(self.weight), device=self.weight.device)) < 0) & (self.weight > 0)
+        sums = self.by_class[removed]
+        means = sums / self.weight[removed, None]
+        self.second -= (means * sums).sum(0) if self.diagonal else means.T @ sums
+        self.by_class, self.weight = classes.reduced(self.by_class, "sum"), classes.reduced(self.weight, "sum")
 
     def reweigh(self, factors: Tensor) -> None:
         """Multiply the weight of each class's examples so far by its factor.
@@ -67,3 +71,13 @@ class Moments(Memory):
         membership = (labels == torch.arange(len(self.weight), device=labels.device)[:, None]).double()
         self.by_class += membership @ weighted
         self.weight += membership @ weights
+
+
+class ClassCounts(Memory):
+    counts: Tensor
+
+    def __init__(self) -> None:
+        super().__init__(counts=torch.empty(0, dtype=torch.long))
+
+    def reindex_classes(self, classes: ClassMap) -> None:
+        self.counts = classes.reduced(widened(self.counts, classes.old_count), "sum")

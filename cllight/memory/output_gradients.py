@@ -8,6 +8,7 @@ from torch import Tensor
 from cllight.autograd.layers import Layer
 from cllight.linalg import eigh_descending
 from cllight.memory.base import Memory, TensorList, widened
+from cllight.memory.classes import ClassMap
 from cllight.ntk.jacobian import Block
 
 
@@ -22,35 +23,44 @@ class OutputGradients(Memory):
     def __init__(self) -> None:
         super().__init__(whitening=torch.empty(0, 0))
         self.deltas, self.inputs = TensorList(), TensorList()  # task by task, and within a task layer by layer
+        self.layers: Sequence[Layer] = ()
+        self.head: Layer | None = None  # if it is among them
 
     def __len__(self) -> int:
         return self.whitening.shape[1]
 
-    def blocks(self, layers: Sequence[Layer]) -> list[list[Block]]:
+    def blocks(self) -> list[list[Block]]:
         """For each layer, its block from each task."""
-        pairs = list(zip(self.deltas, self.inputs, strict=True))
+        pairs, layers = list(zip(self.deltas, self.inputs, strict=True)), self.layers
         return [[Block(layer, *pair) for pair in pairs[index :: len(layers)]] for index, layer in enumerate(layers)]
 
-    def fit_to(self, layers: Sequence[Layer]) -> None:
-        """Old logits do not depend on rows that the head has gained since."""
-        for index, (deltas, inputs) in enumerate(zip(self.deltas, self.inputs, strict=True)):
-            layer = layers[index % len(layers)]
-            self.deltas[index] = widened(deltas, len(layer.weight) * layer.width // inputs.shape[1], dim=2)
+    def reindex_classes(self, classes: ClassMap) -> None:
+        """Old logits do not depend on new rows of the head. Any other change moves J, so W is found again."""
+        if not len(self) or self.head is None:
+            return
+        for index in range(self.layers.index(self.head), len(self.deltas), len(self.layers)):
+            self.deltas[index] = classes.reduced(self.deltas[index], "sum", dim=2)
+        if not classes.only_adds:
+            kernel = torch.cat([self._products_with(task) for task in range(len(self.blocks()[0]))], dim=1)
+            self.whitening = self.whitening.new_empty(0, 0)
+            self._extend_whitening(kernel[:0], kernel)
 
-    def add(self, layers: Sequence[Layer], blocks: Sequence[Block]) -> None:
+    def add(self, blocks: Sequence[Block]) -> None:
         """Add one gradient an example, scaled to unit length so that the cut-off below is fair to each."""
         lengths = (
             torch.stack([(b.deltas.square().sum((1, 2)) * b.inputs.square().sum(1)) for b in blocks]).sum(0).sqrt()
         )
         by_layer = {block.owner: block for block in blocks}
-        for layer in layers:
+        for layer in self.layers:
             self.deltas.append(by_layer[layer].deltas.div_(lengths.clamp_min(1e-20)[:, None, None]))
             self.inputs.append(by_layer[layer].inputs)
-        columns = torch.stack(
-            [torch.cat([old.kernel(tasks[-1])[:, 0, :, 0] for old in tasks]) for tasks in self.blocks(layers)]
-        ).sum(0)
-        self._buffers.pop("kernel", None)  # checkpoint format 1 also held JJᵀ
+        columns = self._products_with(-1)
         self._extend_whitening(columns[: len(self)], columns[len(self) :])
+
+    def _products_with(self, task: int) -> Tensor:
+        """The columns of JJᵀ for one task's gradients."""
+        by_layer = [torch.cat([block.kernel(tasks[task])[:, 0, :, 0] for block in tasks]) for tasks in self.blocks()]
+        return torch.stack(by_layer).sum(0)
 
     def _extend_whitening(self, across: Tensor, among: Tensor) -> None:
         """Block Gram-Schmidt, from the new gradients' products with the old ones and with each other."""
@@ -63,9 +73,9 @@ class OutputGradients(Memory):
         rows = rows[kept] / values[kept, None].sqrt().to(rows.dtype)
         self.whitening = torch.cat([widened(self.whitening, rows.shape[1], dim=1), rows])
 
-    def project(self, layers: Sequence[Layer], matrices: Sequence[Tensor]) -> list[Tensor]:
+    def project(self, matrices: Sequence[Tensor]) -> list[Tensor]:
         """The part of a whole-network direction, given as one matrix a layer, that is orthogonal to every row of J."""
-        blocks = self.blocks(layers)
+        blocks = self.blocks()
         pairs = list(zip(matrices, blocks, strict=True))
         along = torch.stack([torch.cat([block.push(matrix) for block in tasks]) for matrix, tasks in pairs]).sum(0)
         coefficients = (self.whitening.T @ (self.whitening @ along)).split([len(block.inputs) for block in blocks[0]])

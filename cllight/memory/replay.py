@@ -8,6 +8,7 @@ from torch import Tensor
 
 from cllight.data.examples import Batch, pick, places_in_class
 from cllight.memory.base import Memory, appended
+from cllight.memory.classes import ClassMap
 
 NEW_CLASS_MARGIN = 5.0
 
@@ -30,11 +31,15 @@ class ExampleMemory(Memory):
         for name, values in _columns(batch, logits).items():
             setattr(self, name, appended(getattr(self, name), values))
 
-    def add_outputs(self, outputs: int, weights: Sequence[Tensor]) -> None:
+    def reindex_classes(self, classes: ClassMap) -> None:
         """A new class gets each old example's lowest logit, as if it had been a wrong class all along."""
+        if not len(self):
+            return
         if len(self.logits):
             low = torch.minimum(self.logits.amin(1), self.logits.amax(1) - NEW_CLASS_MARGIN)
-            self.logits = torch.cat([self.logits, low[:, None].expand(-1, outputs - self.logits.shape[1])], dim=1)
+            self.logits = classes.reduced(self.logits, "amax", dim=1, new=low[:, None])
+        self.y = classes.labels(self.y)
+        self.keep(self.y >= 0)
 
     def keep(self, slots: Tensor) -> None:
         for name, column in self.named_buffers():

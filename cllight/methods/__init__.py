@@ -1,23 +1,27 @@
-"""One LightningModule for each method. ``Method`` owns the only training step."""
+"""One LightningModule for each method, and what a method of your own is made from."""
 
+from cllight.engine.phases import Solve, Train
 from cllight.methods.base import Method
 from cllight.methods.closed_form.heads import ClassMeans, RanPAC, Ridge
 from cllight.methods.finetune import Finetune, Joint
 from cllight.methods.projection.adam_nscl import AdamNSCL
 from cllight.methods.projection.cgp import CGP
-from cllight.methods.projection.dual_stage import Projection
+from cllight.methods.projection.composed import Projection
 from cllight.methods.projection.fs_dgpm import FSDGPM
 from cllight.methods.projection.ogd import OGD
 from cllight.methods.projection.owm import OWM
+from cllight.methods.projection.parts import LayerProjection
 from cllight.methods.regularisation.anchored import EWC, SI
 from cllight.methods.regularisation.lwf import LwF
 from cllight.methods.regularisation.probed import LwFProbes
 from cllight.methods.regularisation.spectral import Spectral
 from cllight.methods.replay.agem import AGEM
 from cllight.methods.replay.coreset import CoresetReplay
-from cllight.methods.replay.reservoir import ER, DERPlusPlus
+from cllight.methods.replay.parts import Replay
+from cllight.methods.replay.rehearsal import ER, DERPlusPlus
 
 __all__ = [
     "AGEM", "CGP", "ER", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "ClassMeans", "CoresetReplay", "DERPlusPlus",
-    "Finetune", "Joint", "LwF", "LwFProbes", "Method", "Projection", "RanPAC", "Ridge", "Spectral",
+    "Finetune", "Joint", "LayerProjection", "LwF", "LwFProbes", "Method", "Projection", "RanPAC", "Replay", "Ridge",
+    "Solve", "Spectral", "Train",
 ]  # fmt: skip

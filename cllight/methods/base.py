@@ -1,66 +1,132 @@
-"""The training step that every method shares."""
+"""The base of every method: the stages of a step, the hooks of a task, and what they may use."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, Literal
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from typing import Any, ClassVar, Literal
 
 import torch
-from torch import Tensor
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
 
-from cllight.accelerate.graphs import Recorded, StepGraphs
+from cllight import machine
 from cllight.attributes import setting
+from cllight.autograd.calls import Handler
 from cllight.autograd.gradient import Gradient
-from cllight.autograd.tape import Tape
-from cllight.data.examples import Batch
-from cllight.errors import require, require_non_negative, require_positive
-from cllight.memory.base import TensorList
-from cllight.methods.sequence import TaskSequence
+from cllight.callbacks.base import Descent, Part
+from cllight.callbacks.diagnostics import Diagnostics
+from cllight.cursor import Cursor
+from cllight.data import Batch, Examples, Stream, Task
+from cllight.engine import checkpoints, trainer_settings
+from cllight.engine.loop import TaskLoop
+from cllight.engine.optimisers import OptimizerKind, make_optimizer
+from cllight.engine.own_state import OwnState
+from cllight.engine.phases import Phase, Terms, Train
+from cllight.engine.records import plain
+from cllight.engine.schedule import Schedule, ScheduleKind
+from cllight.engine.summary import summarise
+from cllight.engine.training import Training
+from cllight.errors import CllightError, require, require_non_negative, require_positive
+from cllight.memory import TensorList
+from cllight.memory.replay import ExampleMemory
+from cllight.methods.decay import Decay
+from cllight.methods.overrides import check_overrides
+from cllight.model import TaskModel
+from cllight.model.evaluation import Score, evaluate
+from cllight.model.heads import TaskHeads
+from cllight.model.task_model import Objective, Settings
+from cllight.networks import MLP, Backbone
+from cllight.networks.classifier import Classifier, Statistics
+from cllight.pictures import Curves, Points
+from cllight.seeding import reseed
 
 
-class Method(TaskSequence):
-    """Plain fine-tuning, and the base of every method.
-
-    A step has fixed stages: ``loss``, ``gradient``, the reduction across ranks, ``regularise``, ``constrain`` and
-    ``update``. A method overrides one or two. It always sees the global batch, whatever the number of ranks.
+class Method(LightningModule):
+    """Plain fine-tuning, and the base of every method. It has a model and a loop; docs/extending.md has each member.
 
     Args:
-        optimizer: Each task starts with a fresh one.
-        momentum: For SGD.
+        network: Maps normalised images to features; cllight adds the head. By default the 784-256 MLP.
+        objective: ``squared_error`` is ½‖f − y‖² on one-hot targets, averaged over the batch.
+        batch_statistics: Normalise test images by the statistics of their batch, as the projection paper's networks
+            do. A prediction then depends on its neighbours.
+        epochs: The most epochs a task takes.
+        lr: The learning rate each task starts with.
+        optimizer: ``adam``, ``sgd`` or any torch optimiser. Each task starts with a fresh one.
+        momentum: For ``sgd``.
+        schedule: ``constant``, ``cosine``, ``plateau`` or any torch scheduler. ``plateau`` divides the rate when the
+            validation loss stalls, stops below ``min_lr`` and restores the best weights.
+        schedule_interval: Whether a torch scheduler moves on after each epoch or each step.
+        patience: Epochs without a lower validation loss before ``plateau`` divides the rate.
+        lr_divisor: What it is divided by.
+        min_lr: The rate below which ``plateau`` ends a task.
         weight_decay: Added to the gradient before any projection.
         drift_penalty: λ of the NTK paper's Eq. 2, which adds (λ/2)‖θ − θ_start‖² to the sum of a task's losses.
         clip_norm: The longest gradient a step may take.
+        diagnostics: Compare the forgetting that the NTK theory predicts with what happens.
+        fast_paths: With false, every step is stock torch. The results are the same but for rounding.
         cuda_graphs: On one GPU, replay each step as a CUDA graph where the method and the network allow it.
     """
 
-    # Whether a step is the same list of kernels each time. Each class must say so itself: it is not inherited.
-    static_step = True
+    # Whether a step is the same list of kernels each time. It is not inherited, so forgetting it only costs speed.
+    static_step: ClassVar[bool] = True
+
+    stream: Stream
+    body: nn.Module
+    net: Classifier
+    model: TaskModel
 
     def __init__(
         self,
-        optimizer: Literal["adam", "sgd"] = "adam",
+        *,
+        network: nn.Module | None = None,
+        objective: Objective = "cross_entropy",
+        batch_statistics: bool = False,
+        epochs: int = 2,
+        lr: float = 1e-3,
+        optimizer: OptimizerKind = "adam",
         momentum: float = 0.0,
+        schedule: ScheduleKind = "constant",
+        schedule_interval: Literal["epoch", "step"] = "epoch",
+        patience: int = 6,
+        lr_divisor: float = 2.0,
+        min_lr: float = 1e-5,
         weight_decay: float = 0.0,
         drift_penalty: float = 0.0,
         clip_norm: float | None = None,
+        diagnostics: Diagnostics | None = None,
+        fast_paths: bool = True,
         cuda_graphs: bool = False,
-        **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        subclass_attributes = set(vars(self))
+        super().__init__()
         require_non_negative(weight_decay=weight_decay, drift_penalty=drift_penalty)
         require_positive(clip_norm=clip_norm)
         require(0 <= momentum < 1, f"momentum must be from 0 to below 1, not {momentum}")
+        require(callable(optimizer) or optimizer in ("adam", "sgd"), f"there is no optimizer {optimizer}")
+        require(not (callable(optimizer) and momentum), "give a torch optimiser its own --model.optimizer.momentum")
         self.automatic_optimization = False
-        self.adam, self.momentum, self.weight_decay = optimizer == "adam", momentum, weight_decay
-        self.clip_norm, self.cuda_graphs = clip_norm, cuda_graphs
-        self.drift_penalty, self.starting_weights = drift_penalty, TensorList()
-        self.graphs: StepGraphs | None = None
-        self._graphs_made_for = -1, 0.0
-        self.recorded: dict[str, Tensor] = {}
-        self.diagnosing = False  # true in one step of each epoch, for measurements too dear to take in all
+        vars(self)["body"] = MLP() if network is None else network  # becomes a submodule inside ``net``
+        self.settings = Settings(objective, batch_statistics, fast_paths=fast_paths)
+        self.schedule = Schedule(schedule, epochs, lr, patience, lr_divisor, min_lr)
+        self.optimizer_kind, self.momentum, self.schedule_interval = optimizer, momentum, schedule_interval
+        self.clip_norm, self.diagnostics = clip_norm, diagnostics
+        self.best, self.starting_weights = TensorList(), TensorList()
+        self.decay_terms = Decay(weight_decay, drift_penalty, self.starting_weights)
+        self.loop = TaskLoop(self, self.best, cuda_graphs and fast_paths)
+        self.measurements: dict[str, Any] = {}  # whatever is put here joins the task's entry in results.json
+        self.parts: list[Part] = []
+        self.trained: list[Tensor] = []  # in the phase under way
+        later = {"stream", "model", "_machinery", "configure_optimizers"}
+        self._machinery = (set(vars(self)) - subclass_attributes) | later
 
-    # The stages
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        check_overrides(cls)
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
+    # The stages of a step. Each sees the global batch, whatever the number of ranks.
+
+    def loss(self, batch: Batch) -> Terms:
         """Named terms, which are summed for the gradient and logged apart."""
         return {"task": self.task_loss(self.logits(batch), batch.y)}
 
@@ -69,146 +135,338 @@ class Method(TaskSequence):
 
     def regularise(self, gradient: Gradient) -> None:
         """Add the terms whose gradient is known in closed form."""
-        if self.drift_penalty:
-            moved = torch._foreach_sub(self.trained, list(self.starting_weights))
-            gradient.assign(
-                torch._foreach_add(gradient.tensors(), moved, alpha=self.drift_penalty / len(self._examples))
-            )
-        if not self.weight_decay:
-            return
-        head = set(self.net.head.parameters()) if self.has_task_heads else set()
-        decayed = [each for each in self.trained if each in self._weight_set]
-        # Other tasks' heads must not shrink.
-        own = [each * self._own_rows.view(-1, *[1] * (each.ndim - 1)) if each in head else each for each in decayed]
-        gradient.assign(torch._foreach_add(gradient.tensors(decayed), own, alpha=self.weight_decay), decayed)
+        self.decay_terms.add_to(gradient, self._training)
+        for part in self.parts:
+            part.regularise(self, gradient)
 
     def constrain(self, gradient: Gradient) -> None:
         """Change the gradient's direction."""
+        for part in self.parts:
+            part.constrain(self, gradient)
 
     def update(self, gradient: Gradient) -> None:
         if self.clip_norm:
             gradient.clip(self.clip_norm)
-        if self.adam or self.momentum or len(self.optimizer.param_groups) > 1:
-            gradient.step(self.optimizer)
-        else:
-            gradient.descend(self.optimizer.param_groups[0]["lr"])
+        with ExitStack() as stack:
+            for part in self.parts:
+                stack.enter_context(part.updating(self))
+            if self.model.heads.separate and not self._uses_adam_or_sgd:
+                stack.enter_context(self._training.other_heads_held(gradient))
+            self._training.optimisation.step(gradient)
 
-    # What else a method may override
+    # The hooks of a task, in order
+
+    def accept(self, stream: Stream) -> None:
+        """Refuse a kind of task sequence that the method cannot learn. The data may not have been read yet."""
+
+    def make_classifier(self, body: nn.Module, example: Tensor) -> Classifier:
+        stream = self.stream
+        return Classifier(body, example, len(stream.classes), stream.mean, stream.std, self.settings.fast_paths)
+
+    def build(self) -> None:
+        """Make memories and modules, and check settings, once the network and the tasks exist."""
+
+    def on_task_start(self) -> None:
+        """After the callbacks' hook of this name."""
+
+    def prepare_task(self) -> None:
+        """Derive what the steps need from the method's state. Runs before a task's phases, and again on resuming."""
+
+    def phases(self) -> list[Phase]:
+        return [Train()]
+
+    def training_examples(self) -> Examples:
+        return self.task.train
 
     def trained_parameters(self) -> list[Tensor]:
-        """What the current task trains."""
-        return self.weights
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
     def relative_rate(self, parameter: Tensor) -> float:
         return 1.0
+
+    def configure_optimizers(self) -> Any:
+        """Called afresh for each phase."""
+        by_rate: dict[float, list[Tensor]] = {}
+        for parameter in self.trained:
+            by_rate.setdefault(self.relative_rate(parameter), []).append(parameter)
+        schedule = self._training.schedule
+        groups = [{"params": parameters, "lr": schedule.lr * share} for share, parameters in by_rate.items()]
+        optimizer = make_optimizer(self.optimizer_kind, groups, schedule.lr, self.momentum, self.settings.fast_paths)
+        if not callable(schedule.kind):
+            return optimizer
+        return [optimizer], [{"scheduler": schedule.kind(optimizer), "interval": self.schedule_interval}]
+
+    def prepare_phase(self) -> None:
+        """Before a phase's first step, once ``trained`` is known, and again on resuming."""
+        self.decay_terms.prepare(self._training)
+
+    def validate(self) -> Score:
+        """After each epoch. While the network trains, by its own logits, since a test rule may not be ready yet."""
+        trains_network = not self.loop.training or self.loop.training.network_weights
+        with self.inference(self.task.index):
+            return evaluate(
+                self.model, self.task.validation, self.logits if trains_network else self.checked_test_logits
+            )
+
+    def on_rate_change(self) -> None:
+        """After an epoch at whose end the learning rate changed."""
+
+    def on_task_end(self) -> None:
+        """After the callbacks' hook of this name."""
+
+    def test_logits(self, batch: Batch) -> Tensor:
+        """The test rule: a score for every output, of which the highest is the answer. It must not read ``batch.y``."""
+        return self.logits(batch)
+
+    # What a method may say about itself
+
+    def stored_examples(self) -> int:
+        """How many examples of past tasks the coming task will read."""
+        return sum(map(len, self._example_memories()))
+
+    def mixes_tasks(self) -> bool:
+        """Whether its steps train on old tasks too, so that one set of batch-norm statistics must serve them all."""
+        return bool(self._example_memories()) or int(self.model.heads.trained_on.sum()) > 1
+
+    def remembered_images(self, task: int) -> Tensor | None:
+        """Where each task has its own statistics, images of an old task from which to measure them again."""
+        return None
+
+    def probe_images(self) -> Tensor | None:
+        """The task's images that diagnostics should watch, if it keeps some of its own."""
+        return None
+
+    def restorable(self) -> list[Tensor]:
+        """What goes back to its value at the best epoch."""
+        return [*self.trained, *self.net.buffers()]
+
+    def handlers(self, task: int) -> list[Handler]:
+        """Handlers that change how layers act for ``task``."""
+        return []
+
+    def what_to_lower(self) -> str:
+        """If training diverges."""
+        return "--model.lr"
+
+    def curves(self) -> dict[str, Curves | Points]:
+        """Pictures for TensorBoard and the run folder, by file name."""
+        return {name: picture for part in self.parts for name, picture in part.curves(self).items()}
+
+    def gains_from_factors(self) -> bool:
+        """Whether to keep narrow layers' gradients as factors. It changes only the speed."""
+        return self._training.optimisation.linear and not self.decay_terms
 
     def step_is_static(self) -> bool:
         """False while steps change Python state or tensor shapes, as when a replay memory is being written."""
         return True
 
-    def gains_from_factors(self) -> bool:
-        return not self.adam and not self.weight_decay and not self.drift_penalty
-
     # What a method may use
 
+    @property
+    def cursor(self) -> Cursor:
+        return self.loop.cursor
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return self.loop.history
+
+    @property
+    def task(self) -> Task:
+        return self.stream.tasks[min(self.cursor.task, len(self.stream.tasks) - 1)]
+
+    @property
+    def rate(self) -> float:
+        """This epoch's learning rate."""
+        return (self.loop.training or self).schedule.lr * self.cursor.rate
+
+    @property
+    def last_step_of_epoch(self) -> bool:
+        """The time for a measurement too dear to take in every step."""
+        return self._training.last_step_of_epoch
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The logits of every output."""
+        return self.model(x)
+
+    def features(self, x: Tensor) -> Tensor:
+        return self.model.features(x)
+
+    def logits(self, batch: Batch) -> Tensor:
+        return self.restrict(self(batch.x), batch.task)
+
+    def restrict(self, logits: Tensor, tasks: Tensor) -> Tensor:
+        return self.model.restrict(logits, tasks)
+
+    def task_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self.model.loss(logits, labels)
+
     def total_loss(self, batch: Batch) -> Tensor:
-        first, *others = (self.record(f"loss/{name}", term) for name, term in self.loss(batch).items())
+        terms = (self._training.phase.loss or self.loss)(batch)
+        terms = terms if isinstance(terms, dict) else {"task": terms}
+        learns = any(isinstance(term, Tensor) and term.requires_grad for term in terms.values())
+        require(learns, "the loss must be a dictionary of terms, of which one depends on a trained parameter")
+        first, *others = (self.record(f"loss/{name}", term) for name, term in terms.items())
         return sum(others, first)
 
     def differentiate(self, loss: Tensor, parameters: Sequence[Tensor] = (), create_graph: bool = False) -> Gradient:
-        return Gradient.of(loss, parameters or self.trained, self.tape, create_graph)
+        return Gradient.of(loss, parameters or self.trained, self.model.current.tape, create_graph)
 
     def task_gradient(self, batch: Batch) -> Gradient:
         """The gradient of the plain loss on ``batch``, in a step or at a boundary."""
-        with torch.enable_grad(), setting([self], taping=True):
-            gradient = self.differentiate(self.task_loss(self.logits(batch), batch.y))
-        return gradient.reduce() if self.accelerated else gradient
+        if self.model.current.plain:
+            return self.model.gradient(batch)
+        with torch.enable_grad():
+            return self.differentiate(self.task_loss(self.logits(batch), batch.y)).reduce()
 
-    def record(self, name: str, value: Tensor) -> Tensor:
-        """Log the epoch's mean of a scalar, without waiting for the device."""
-        self.recorded[name] = value.detach()
-        return value
+    @contextmanager
+    def inference(self, task: int, statistics: Statistics | None = None) -> Iterator[None]:
+        """Run the network and the method's own modules as they are run to test ``task``."""
+        own = [module for child in self.children() if child is not self.net for module in child.modules()]
+        with setting([self, *own], training=False), self.model.inference(task, statistics):
+            yield
 
-    @property
-    def optimizer(self) -> torch.optim.Optimizer:
-        return self.trainer.optimizers[0]
+    def evaluate(self, task: int, examples: Examples, statistics: Statistics | None = None) -> Score:
+        """Mean loss and accuracy under the test rule."""
+        with self.inference(task, statistics):
+            return evaluate(self.model, examples, self.checked_test_logits)
+
+    def checked_test_logits(self, batch: Batch) -> Tensor:
+        """The test rule's scores, with outputs that it left off the end, and other tasks' heads, masked."""
+        return self.model.heads.completed(self.test_logits(batch), batch.task)
+
+    def record(self, name: str, value: Tensor | float) -> Tensor:
+        """Log the epoch's mean of a number, without waiting for the device."""
+        training = self.loop.training
+        if training is None or training.recorded is None:
+            raise CllightError(f"record({name!r}) is for steps; at a boundary, put the value in self.measurements")
+        return training.record(name, value)
+
+    def notify(self, note: str) -> None:
+        """Tell the user once, now and in results.json."""
+        self.loop.notify(note)
+
+    def results(self) -> dict[str, Any]:
+        """The figures that results.json has, for the tasks learnt so far."""
+        require(self.history, "no task has been learnt yet")
+        return summarise(self.history)
+
+    # Lightning's hooks
+
+    def setup(self, stage: str) -> None:
+        stream = getattr(self.trainer, "datamodule", None)
+        if not isinstance(stream, Stream):
+            raise CllightError("a method needs a stream of tasks: pass datamodule=cllight.data.TaskStream(...)")
+        if stage == "fit":
+            trainer_settings.adapt(self.trainer)
+            held_out = self.schedule.kind != "plateau" or len(stream.tasks[-1].validation)
+            require(held_out, "the plateau schedule needs held-out data: set --data.validation, to 0.05 for example")
+            machine.reset_peak_memory(self.trainer.strategy.root_device)
+            # Lightning asks for an optimiser before any phase has begun, and must not get the method's.
+            vars(self)["configure_optimizers"] = lambda: torch.optim.SGD(self.net.parameters(), 0.0)
+        self.attach(stream, self.trainer.precision)
+
+    def on_fit_start(self) -> None:
+        del self.configure_optimizers
+        self.trainer.should_stop = False
+        self.loop.start()
+
+    def on_train_epoch_start(self) -> None:
+        self.loop.begin_epoch()
+
+    def training_step(self, positions: Tensor, index: int) -> None:
+        self.loop.take_step(positions, index)
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.loop.epoch_metrics()
+
+    def on_train_epoch_end(self) -> None:
+        self.loop.end_epoch()
+
+    def get_extra_state(self) -> Any:
+        progress = {"cursor": asdict(self.cursor), "history": self.history, "notes": self.loop.notes}
+        return progress | {"measured": plain(self.measurements)}
+
+    def set_extra_state(self, state: Any) -> None:
+        state = copy.deepcopy(state)
+        self.loop.cursor, self.loop.history = Cursor(**state["cursor"]), state["history"]
+        self.loop.notes, self.measurements = state["notes"], state["measured"]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoints.complete(checkpoint, self.loop)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        require(
+            not (checkpoint.get("inside_epoch") and self.trainer.state.fn == "fit"),
+            "this checkpoint was saved inside an epoch, so training cannot go on from it; save at the ends of epochs",
+        )
+        checkpoints.prepare_to_load(checkpoint, self.loop, self.trainer.strategy.root_device)
 
     # The machinery
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        self.trained = self.trained_parameters()
-        groups: dict[float, list[Tensor]] = {}
-        for parameter in self.trained:
-            groups.setdefault(self.relative_rate(parameter), []).append(parameter)
-        settings = [{"params": parameters, "relative_rate": rate} for rate, parameters in groups.items()]
-        if self.adam:
-            return torch.optim.Adam(settings, self.rate, fused=True)
-        return torch.optim.SGD(settings, self.rate, self.momentum, foreach=True)
+    def attach(self, stream: Stream, precision: str = "32-true") -> None:
+        """Build the network for ``stream``, unless an earlier call has."""
+        self.accept(stream)
+        if isinstance(self.body, Backbone) and self.body.frozen:
+            stream.use_features(self.body)
+        heads = TaskHeads([task.outputs for task in stream.tasks], len(stream.classes), stream.scenario == "task")
+        if hasattr(self.loop, "own_state"):
+            same = (stream.classes, heads.separate) == (self.stream.classes, self.model.heads.separate)
+            same = same and [*map(list, heads.outputs_by_task)] == [*map(list, self.model.heads.outputs_by_task)]
+            require(same, "this method was built for other tasks; make a new one")
+            self.stream = stream
+            return
+        for name in ("net", "model", "stream", "heads", "statistics"):
+            require(not hasattr(self, name), f"self.{name} belongs to cllight; give your attribute another name")
+        self.stream = stream
+        reseed("weights", self.cursor.seed)
+        self.net, self.heads = self.make_classifier(self.body, stream.example), heads
+        settings = self.settings._replace(batch_size=stream.batch_size, half_precision=precision == "bf16-mixed")
+        # Its modules are registered here instead, so that a checkpoint's names are ``net.*`` and ``statistics.*``.
+        vars(self)["model"] = TaskModel(self.net, heads, stream.example, settings)
+        self.statistics, self.model.handlers = self.model.statistics, self.handlers
+        self.build()
+        self.model.find_layers(building=True)
+        owned = [value for value in (*vars(self).values(), *self.children()) if isinstance(value, Part)]
+        self.parts = sorted(owned, key=lambda part: part is self.diagnostics)  # which looks at what the others kept
+        for part in self.parts:
+            part.build(self)
+        if precision == "64-true":  # Lightning converts only after loading, which would round a checkpoint
+            self.double()
+        self.loop.own_state = OwnState(self, self._machinery)
 
-    def on_fit_start(self) -> None:
-        alone = self.trainer.world_size == 1
-        self.tape = Tape(self.layers) if alone and self.gains_from_factors() else None
-        self._weight_set = set(self.weights)
-        # Code from elsewhere may keep Python state or read from the device, and a graph would silently freeze that.
-        known = getattr(self.net.body, "static_step", False)
-        known = known and isinstance(self.task.train.inputs, Tensor)  # a learner reads its batches from disk
-        if self.cuda_graphs and self.device.type == "cuda" and alone and known and vars(type(self)).get("static_step"):
-            self.graphs = StepGraphs()
-        super().on_fit_start()
+    def restore(self, checkpoint: dict[str, Any], device: torch.device) -> None:
+        """Take a checkpoint's state, without a trainer."""
+        checkpoint = dict(checkpoint)
+        checkpoints.prepare_to_load(checkpoint, self.loop, device)
+        self.load_state_dict(checkpoint["state_dict"])
+        self.to(device).model.find_layers()
 
-    def prepare_epoch(self) -> None:
-        if self.cursor.epoch == 0:
-            self.trainer.optimizers = [self.configure_optimizers()]
-            self.starting_weights.replace(each.detach().clone() for each in self.trained if self.drift_penalty)
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.rate * group["relative_rate"]
-            if self.adam:
-                group["capturable"] = self.graphs is not None
-        if self.cursor.epoch == 0 or not hasattr(self, "_examples"):
-            self._examples = self.training_examples()
-            self._own_rows = ~self.hidden[self._examples.tasks.unique()].all(0)
-        if self.graphs and (self.cursor.task, self.rate) != self._graphs_made_for:
-            self._graphs_made_for = self.cursor.task, self.rate
-            self.graphs.clear()
-        self._sums: dict[tuple[str, ...], Tensor] = {}
-        self._counts: Counter[tuple[str, ...]] = Counter()
+    def replays_as_graph(self) -> bool:
+        """Code from elsewhere may keep Python state or read from the device, and a graph would silently freeze that."""
+        known = vars(type(self)).get("static_step") and getattr(self.net.body, "static_step", False)
+        return bool(known) and self._uses_adam_or_sgd and isinstance(self._training.examples.inputs, Tensor)
 
-    def restorable(self) -> list[Tensor]:
-        return [*self.trained, *self.net.buffers()]
+    def descent(self) -> Descent:
+        plain_sgd = self._uses_adam_or_sgd and self.optimizer_kind == "sgd" and not self.momentum
+        batches = len(self.stream.epoch_batches(self.task.train, torch.Generator()))
+        limit = self.trainer.limit_train_batches
+        steps = self.schedule.epochs * (min(batches, limit) if isinstance(limit, int) else int(batches * limit))
+        is_plain = plain_sgd and self.schedule.kind == "constant"
+        return Descent(self.decay_terms.drift_penalty, self.schedule.lr, steps if is_plain else None)
 
-    def training_step(self, positions: Tensor, index: int) -> None:
-        vars(self)["diagnosing"] = index == self.trainer.num_training_batches - 1
-        if self.graphs and self.step_is_static():
-            names, values = self.graphs.run(self._step, positions, (len(positions), self.diagnosing))
-        else:
-            names, values = self._step(positions)
-        self._sums[names] = self._sums[names].add_(values) if names in self._sums else values.clone()
-        self._counts[names] += 1
-        self.cursor.step += 1
-        self.cursor.task_steps += 1
-        # Lightning counts steps inside its optimiser wrapper, which most updates here go around.
-        self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
+    @property
+    def _training(self) -> Training:
+        if self.loop.training is None:
+            raise CllightError("this can be used only in a Train phase, not at a boundary")
+        return self.loop.training
 
-    def _step(self, positions: Tensor) -> Recorded:
-        self.recorded.clear()
-        batch = self.stream.augmented(self._examples[positions])
-        # Only the network runs in half precision: projecting in bfloat16 leaks several percent.
-        with torch.autocast(self.device.type, enabled=False), setting([self], accelerated=True, taping=True):
-            gradient = self.gradient(batch).reduce()
-            with torch.no_grad():
-                self.regularise(gradient)
-                self.constrain(gradient)
-                self.update(gradient)
-        return Recorded(tuple(self.recorded), torch.stack(list(self.recorded.values())))
+    @property
+    def _uses_adam_or_sgd(self) -> bool:
+        """As cllight makes them, and not any other optimiser."""
+        return isinstance(self.optimizer_kind, str) and type(self).configure_optimizers is Method.configure_optimizers
 
-    def epoch_means(self) -> dict[str, float] | None:
-        if self._counts.total() < self.trainer.num_training_batches:
-            return None
-        sums: dict[str, float] = {}
-        counts: Counter[str] = Counter()
-        for names, values in self._sums.items():
-            for name, value in zip(names, values.tolist(), strict=True):
-                sums[name] = sums.get(name, 0.0) + value
-                counts[name] += self._counts[names]
-        means = {name: total / counts[name] for name, total in sums.items()}
-        return means | {"loss/total": sum(value for name, value in means.items() if name.startswith("loss/"))}
+    def _example_memories(self) -> list[ExampleMemory]:
+        return [module for module in self.modules() if isinstance(module, ExampleMemory)]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Method":
+        raise CllightError("a method holds its data and its loop, so it cannot be copied; copy self.net for a teacher")

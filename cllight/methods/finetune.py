@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cllight.data import Stream, Task
 from cllight.data.examples import Examples
 from cllight.data.folder_stream import FolderStream
-from cllight.data.stream import TaskStream
+from cllight.engine.phases import Phase, Train
 from cllight.errors import require
 from cllight.methods.base import Method
+from cllight.model.evaluation import Score
 
 
 class Finetune(Method):
@@ -28,7 +30,6 @@ class Joint(Method):
     """
 
     static_step = True
-    mixes_tasks = True
     tasks_learnt: Tensor
 
     def __init__(self, at_once: bool = False, **kwargs: Any) -> None:
@@ -36,30 +37,34 @@ class Joint(Method):
         self.at_once = at_once
         self.register_buffer("tasks_learnt", torch.tensor(0))
 
-    def accept(self, stream: TaskStream) -> None:
+    def accept(self, stream: Stream) -> None:
         require(
             not isinstance(stream, FolderStream),
             "joint training needs the old data, which a learner does not keep",
         )
 
-    def _horizon(self) -> int:
-        if self.cursor.epoch or self.cursor.task_steps:
-            return int(self.tasks_learnt)
-        return self.stream.stop if self.at_once else self.cursor.task + 1
+    def _tasks(self) -> list[Task]:
+        """Those that the present task trains on. A task under way keeps its own, if the run is made longer."""
+        if self.cursor.task_steps:
+            return self.stream.tasks[: int(self.tasks_learnt)]
+        return self.stream.tasks[: self.stream.stop if self.at_once else self.cursor.task + 1]
 
-    def needs_training(self) -> bool:
-        return self.cursor.task >= self.tasks_learnt.item()
-
-    def on_task_start(self) -> None:
-        self.tasks_learnt.clamp_min_(self._horizon())
+    def phases(self) -> list[Phase]:
+        return [Train()] if self.cursor.task_steps or self.cursor.task >= self.tasks_learnt else []
 
     def training_examples(self) -> Examples:
-        return Examples.union([task.train for task in self.stream.tasks[: self._horizon()]])
+        return Examples.union([task.train for task in self._tasks()])
 
-    def validate(self) -> tuple[float, float]:
-        tasks = enumerate(self.stream.tasks[: self._horizon()])
-        losses, accuracies = zip(*(self.evaluate(index, task.validation) for index, task in tasks), strict=True)
-        return fmean(losses), fmean(accuracies)
+    def on_train_epoch_start(self) -> None:
+        self.tasks_learnt.clamp_min_(len(self._tasks()))
+        super().on_train_epoch_start()
+
+    def validate(self) -> Score:
+        losses, accuracies = zip(*(self.evaluate(task.index, task.validation) for task in self._tasks()), strict=True)
+        return Score(fmean(losses), fmean(accuracies))
+
+    def mixes_tasks(self) -> bool:
+        return True
 
     def stored_examples(self) -> int:
         return sum(len(task.train) for task in self.stream.tasks[: self.cursor.task])

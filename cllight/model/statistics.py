@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from cllight.attributes import setting
+from cllight.errors import require
+from cllight.internals import own_buffers
 from cllight.memory.base import TensorList
 from cllight.networks.classifier import Classifier
 
@@ -20,6 +22,11 @@ class TaskStatistics(TensorList):
             return nullcontext()
         stored = self[task].split([norm.num_features for norm in network.norms], dim=1)
         return _substituted(network, [{"running_mean": each[0], "running_var": each[1]} for each in stored])
+
+    def require_same_norms(self, network: Classifier) -> None:
+        channels = sum(norm.num_features for norm in network.norms)
+        same = not len(self) or self[0].shape[1] == channels
+        require(same, "each task keeps its own batch-norm statistics, so the network cannot gain or lose a batch norm")
 
     def measure(
         self, network: Classifier, task: int, forward: Callable[[Tensor], Tensor], batches: Iterable[Tensor]
@@ -50,11 +57,11 @@ def scratch_statistics(network: Classifier) -> AbstractContextManager[None]:
 
 @contextmanager
 def _substituted(network: Classifier, buffers: Iterable[dict[str, Tensor]]) -> Iterator[None]:
-    originals = [dict(norm._buffers) for norm in network.norms]
+    originals = [dict(own_buffers(norm)) for norm in network.norms]
     for norm, substitutes in zip(network.norms, buffers, strict=True):
-        norm._buffers.update(substitutes)
+        own_buffers(norm).update(substitutes)
     try:
         yield
     finally:
         for norm, original in zip(network.norms, originals, strict=True):
-            norm._buffers.update(original)
+            own_buffers(norm).update(original)

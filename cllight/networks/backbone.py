@@ -80,8 +80,6 @@ class Backbone(TimmPart):
         options: Further arguments of ``timm.create_model``, such as ``img_size``.
     """
 
-    as_pretrained = True
-
     def __init__(
         self,
         name: str = "resnet18.tv_in1k",

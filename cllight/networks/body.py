@@ -20,6 +20,14 @@ class Body(nn.Sequential):
         return nn.Linear(features, outputs)
 
 
+class Optimised(nn.Module):
+    """A layer with a faster way to the stock layer's result. Where stock torch is asked for, ``fast`` is off."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fast = True
+
+
 class FlattenChannelsLast(nn.Module):
     """Flatten in (row, column, channel) order, which is free for channels-last maps."""
 

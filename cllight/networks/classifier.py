@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from cllight.attributes import setting
 from cllight.autograd.calls import Call, handling, has_unsafe_stride
 from cllight.autograd.layers import record_calls
 from cllight.errors import CllightError
+from cllight.internals import BatchNorm
+from cllight.networks.backbone import Backbone
+from cllight.networks.body import Optimised
 
 Statistics = Literal["stored", "batch"]
 
@@ -22,9 +24,17 @@ class Classifier(nn.Module):
     gain: Tensor
     offset: Tensor
 
-    def __init__(self, body: Any, example: Tensor, outputs: int, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(
+        self,
+        body: Any,
+        example: Tensor,
+        outputs: int,
+        mean: Sequence[float],
+        std: Sequence[float],
+        fast_paths: bool = True,
+    ) -> None:
         super().__init__()
-        pretrained = getattr(body, "as_pretrained", False)  # it keeps its own preprocessing and statistics
+        pretrained = isinstance(body, Backbone)  # it keeps its own preprocessing and statistics
         mean, std = ([0.0], [1.0]) if pretrained else (mean, std)
         spread = torch.tensor(std).view(-1, 1, 1)
         self.register_buffer("gain", 1 / (255 * spread))
@@ -34,9 +44,11 @@ class Classifier(nn.Module):
             body.build(shape)
         self.body: nn.Module = body
         self.expansion: nn.Module = nn.Identity()
-        self.norms = [module for module in body.modules() if isinstance(module, _BatchNorm) and not pretrained]
-        for norm in self.norms:
-            _keep_statistics(norm)
+        self.fast_paths = fast_paths
+        for module in body.modules():
+            if isinstance(module, Optimised):
+                module.fast = fast_paths
+        self.find_norms()
         self.has_unsafe_strides = False
         try:
             with torch.no_grad(), self.mode():
@@ -51,8 +63,14 @@ class Classifier(nn.Module):
         self.noisy_statistics = bool(self.norms) and self._draws_in_training(example.cpu())
         self.head: nn.Linear = getattr(body, "make_head", nn.Linear)(features.shape[1], outputs)
         for module in self.modules():
-            if isinstance(module, nn.Conv2d):
+            if isinstance(module, nn.Conv2d) and fast_paths:
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+
+    def find_norms(self) -> None:
+        modules = () if isinstance(self.body, Backbone) else self.body.modules()
+        self.norms = [module for module in modules if isinstance(module, BatchNorm)]
+        for norm in self.norms:
+            _keep_statistics(norm, self.gain)
 
     def _draws_in_training(self, example: Tensor) -> bool:
         with torch.no_grad(), torch.random.fork_rng(devices=[]), self.mode(dropout=True):
@@ -67,7 +85,7 @@ class Classifier(nn.Module):
 
     def features(self, inputs: Tensor) -> Tensor:
         """The head's inputs."""
-        x = self.normalised(inputs)
+        x = self.normalised(inputs if self.fast_paths else inputs.contiguous())
         if not self.has_unsafe_strides:
             return self.expansion(self.body(x).flatten(1))
         with handling(Call.run):  # watching calls costs time, so other networks go without
@@ -86,9 +104,9 @@ class Classifier(nn.Module):
             yield
 
 
-def _keep_statistics(norm: _BatchNorm) -> None:
+def _keep_statistics(norm: BatchNorm, like: Tensor) -> None:
     """Give a batch norm stored statistics if it has none, so that a prediction need not depend on its batch."""
-    if not norm.track_running_stats:
+    if norm.running_mean is None:
         norm.track_running_stats = True
-        norm.running_mean, norm.running_var = torch.zeros(norm.num_features), torch.ones(norm.num_features)
-        norm.num_batches_tracked = torch.tensor(0)
+        norm.running_mean, norm.running_var = like.new_zeros(norm.num_features), like.new_ones(norm.num_features)
+        norm.num_batches_tracked = torch.tensor(0, device=like.device)

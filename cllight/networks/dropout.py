@@ -5,9 +5,10 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from cllight.distributed import active_shard
+from cllight.networks.body import Optimised
 
 
 def _draw_on_cpu(count: int, p: float, dtype: torch.dtype) -> Tensor:
@@ -36,7 +37,7 @@ def keep_mask(x: Tensor, p: float) -> Tensor:
     return shard.take(mask) if shard else mask
 
 
-class Activation(nn.Module):
+class Activation(Optimised):
     """ReLU, dropout, then optionally 2×2 max-pooling, reordered so that most of the work follows the pooling.
 
     The mask is applied in place and unseen by autograd: ReLU passes gradient only to positive entries, and those were
@@ -49,6 +50,9 @@ class Activation(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         dropping = self.training and self.dropout > 0
+        if not self.fast:
+            x = F.relu(x) * keep_mask(x, self.dropout) / (1 - self.dropout) if dropping else F.relu(x)
+            return F.max_pool2d(x, 2) if self.pool else x
         if dropping:
             x.detach().mul_(keep_mask(x, self.dropout))
         x = F.relu(F.max_pool2d(x, 2) if self.pool else x)

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from cllight.networks.body import Body, FlattenChannelsLast
+from cllight.networks.body import Body, FlattenChannelsLast, Optimised
 
 Weighted = TypeVar("Weighted", nn.Linear, nn.Conv2d)
 
 
-class ResponseNorm(nn.Module):
+class ResponseNorm(Optimised):
     """``nn.LocalResponseNorm(4, 0.001 / 9, 0.75, 1)``, with the sum over neighbouring channels as one product."""
 
     band: Tensor
@@ -22,6 +22,8 @@ class ResponseNorm(nn.Module):
         self.register_buffer("band", ((offset >= -2) & (offset <= 1)).float(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        if not self.fast:
+            return nn.functional.local_response_norm(x, 4, 0.001 / 9, 0.75, 1)
         last = x.movedim(1, -1)
         with torch.autocast(x.device.type, enabled=False):
             base = torch.add((last * last).to(self.band.dtype) @ (self.band * (0.001 / 9 / 4)), 1)

@@ -96,10 +96,6 @@ class TimmPart(nn.Module):
         same = not saved or (present and all(saved[key] == dict(present)[key] for key in ("name", "arguments")))
         require(same, f"the config.json of {self.name} is not the one that this run began with")
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        state_dict.setdefault(f"{prefix}_extra_state", None)  # version 1 of ``Timm`` had none
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
-
 
 def upgraded(state: Any) -> dict[str, Any]:
     """Version 1 stored a frozen model's fingerprint, and otherwise nothing."""

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cllight.errors import CllightError, require, require_non_negative, require_positive
+from cllight.internals import add_all, add_all_, multiply_all_
 from cllight.linalg import eigh_descending
 from cllight.ntk.kernels import kernel_matrix
 from cllight.ntk.lanczos import apply_function
@@ -116,8 +117,8 @@ def _integrate(tangent: Tangent, logits: Tensor, targets: Tensor, training: Trai
     change = tangent.pull(torch.zeros_like(targets))
     for _ in range(training.steps):
         slope = tangent.pull((logits + tangent.push(change)).softmax(1) - targets)
-        torch._foreach_mul_(change, 1 - training.step_size * training.ridge)
-        torch._foreach_add_(change, slope, alpha=-training.step_size)
+        multiply_all_(change, 1 - training.step_size * training.ridge)
+        add_all_(change, slope, alpha=-training.step_size)
     return change
 
 
@@ -151,7 +152,7 @@ def predict_sequence(
             linear.move(change)
             drifts.append(linear.at(probes).outputs - old.outputs)
         else:
-            total = list(torch._foreach_add(total, change)) if total else change
+            total = list(add_all(total, change)) if total else change
             drifts.append(old.push(total))
     return drifts
 

@@ -13,6 +13,7 @@ from cllight.attributes import setting
 from cllight.autograd.calls import Call, handling
 from cllight.autograd.layers import Layer, find_layers, record_calls, trainable
 from cllight.errors import require
+from cllight.internals import add_all_
 from cllight.ntk.jacobian import Block, jacobian_blocks
 
 Kernel = Literal["last_layer", "network"]
@@ -106,7 +107,7 @@ class MatrixFreeTangent(Tangent):
         total = [torch.zeros_like(value) for value in self.values]
         with torch.no_grad(), evaluating(self.network):
             for part, own in zip(self.parts, coefficients.split(len(self.parts[0])), strict=True):
-                torch._foreach_add_(total, vjp(self._on(part), *self.values)[1](own))
+                add_all_(total, vjp(self._on(part), *self.values)[1](own))
         return total
 
 

@@ -3,33 +3,19 @@
 import math
 import signal
 import time
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import EarlyStopping, Timer
+from lightning.pytorch import Trainer
 
 from cllight import stopping
 from cllight.callbacks.base import TaskCallback
 from cllight.distributed import all_sum, world_size
-from cllight.errors import StoppedError, require
+from cllight.errors import StoppedError
+from cllight.methods import Method
 from cllight.runs.saving import SaveRun
 
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
-
 CAUSES = ("SIGINT", "SIGTERM", "--trainer.max_time", "trainer.should_stop")
-REFUSED_CALLBACKS = {
-    EarlyStopping: "would end the whole sequence, not a task: use --model.schedule plateau, with --model.patience",
-    Timer: "keeps its clock in the checkpoint, so the run could never go on: use --trainer.max_time",
-}
-
-
-def refuse_other_stoppers(callbacks: Iterable[Callback]) -> None:
-    for callback in callbacks:
-        for kind, reason in REFUSED_CALLBACKS.items():
-            require(not isinstance(callback, kind), f"{type(callback).__name__} {reason}")
 
 
 class StopEarly(TaskCallback):
@@ -41,16 +27,13 @@ class StopEarly(TaskCallback):
         self.cause: str | None = None  # set once the run is ready to stop
         self.progressed = False
 
-    def setup(self, trainer: Trainer, method: Any, stage: str) -> None:
-        refuse_other_stoppers(trainer.callbacks)  # type: ignore[attr-defined]  # now with the method's own
-
     def on_train_batch_end(self, trainer: Trainer, method: Any, outputs: Any, batch: Any, index: int) -> None:
         cause, overdue = self._agreed(method)
         if overdue and index + 1 < trainer.num_training_batches:
             self.cause = cause
             self._stop_if_ready()
 
-    def on_resumable(self, method: "Method") -> None:
+    def on_resumable(self, method: Method) -> None:
         self.progressed = True
         self.cause, _ = self._agreed(method)
         if self.cause:
@@ -62,10 +45,10 @@ class StopEarly(TaskCallback):
     def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
         self._stop_if_ready()
 
-    def on_task_start(self, method: "Method") -> None:
+    def on_task_start(self, method: Method) -> None:
         self._stop_if_ready()
 
-    def require_finished(self, method: "Method") -> None:
+    def require_finished(self, method: Method) -> None:
         """After ``trainer.fit`` has returned. A signal is never swallowed, even by a run that has just finished."""
         if method.cursor.task < method.stream.stop:
             self.cause = self.cause or "trainer.should_stop"
@@ -73,7 +56,7 @@ class StopEarly(TaskCallback):
             return
         self._stop_if_ready()
 
-    def _agreed(self, method: "Method") -> tuple[str | None, bool]:
+    def _agreed(self, method: Method) -> tuple[str | None, bool]:
         """Why any rank wants to stop, and whether it can wait no longer."""
         now, received = time.monotonic(), stopping.signalled()
         since = {signal.Signals(received.number).name: received.time} if received else {}

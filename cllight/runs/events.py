@@ -7,6 +7,8 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.utilities import rank_zero_only
 
+from cllight.internals import add_summary, writer_options
+
 
 class RunLogger(TensorBoardLogger):
     """Writes nothing until training is sure to start, so that a refused or finished run is left as it was."""
@@ -16,11 +18,11 @@ class RunLogger(TensorBoardLogger):
 
     def start(self, step: int) -> None:
         """Also hides what a killed run logged after ``step``, its last checkpoint."""
-        self._kwargs["purge_step"] = step + 1
+        writer_options(self)["purge_step"] = step + 1
 
     @property
     def experiment(self) -> Any:
-        return super().experiment if "purge_step" in self._kwargs else DummyLogger().experiment
+        return super().experiment if "purge_step" in writer_options(self) else DummyLogger().experiment
 
     def save(self) -> None:
         """config.yaml takes the place of hparams.yaml."""
@@ -32,4 +34,4 @@ def show_picture(logger: TensorBoardLogger, name: str, png: bytes, step: int) ->
     from tensorboard.compat.proto.summary_pb2 import Summary
 
     summary = Summary(value=[Summary.Value(tag=name, image=Summary.Image(encoded_image_string=png))])
-    logger.experiment._get_file_writer().add_summary(summary, step)
+    add_summary(logger.experiment, summary, step)

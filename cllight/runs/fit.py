@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from lightning.pytorch import Callback, Trainer
@@ -14,21 +14,23 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from cllight import methods, stopping
-from cllight.data.stream import TaskStream
+from cllight.data import Stream, TaskStream
 from cllight.distributed import disconnect_at_exit, world_size
+from cllight.engine.trainer_settings import check_callbacks, check_settings
 from cllight.errors import CllightError, StoppedError, require
+from cllight.internals import leave_signals_alone
 from cllight.networks.timm_body import continue_from, timm_parts
 from cllight.runs import process
 from cllight.runs.checkpoint import AtomicCheckpointIO, load_checkpoint
-from cllight.runs.checks import check_trainer, one_line
 from cllight.runs.code import UserCode
 from cllight.runs.config_files import with_packaged_configs
 from cllight.runs.continuing import require_restartable, require_same_run
 from cllight.runs.devices import choose_accelerator, is_one_device, lone_environment
-from cllight.runs.early_stop import StopEarly, refuse_other_stoppers
+from cllight.runs.early_stop import StopEarly
 from cllight.runs.events import RunLogger
 from cllight.runs.folder import Code, RunFolder
 from cllight.runs.identity import Identity, acting_callbacks, known_options
+from cllight.runs.option_errors import one_line
 from cllight.runs.progress import TaskProgress
 from cllight.runs.ranks import RanksAgree
 from cllight.runs.reports import Reports
@@ -46,30 +48,37 @@ TRAINER_DEFAULTS = {
 }
 
 
+class Command(NamedTuple):
+    """What the commands that train differ in."""
+
+    name: str
+    default_method: str
+    stream: type[Stream]
+
+
+FIT = Command("fit", "cllight.methods.Finetune", TaskStream)
+
+
 class Fit(LightningCLI):
     """Parses the arguments and builds everything; ``run`` then trains."""
 
-    command, default_method = "fit", "cllight.methods.Finetune"
-    tunes_process = True
-    stream_class: type[TaskStream] = TaskStream
-
     @process.own_settings()
-    def __init__(self, arguments: Sequence[str]) -> None:
-        self.restart = self.command == "fit" and RESTART in arguments
+    def __init__(self, arguments: Sequence[str], command: Command = FIT) -> None:
+        self.command, self.restart = command, command is FIT and RESTART in arguments
         # Not one of the parser's options, or config.yaml would restart the run each time it was used.
         arguments = [word for word in arguments if word != RESTART or not self.restart]
-        if self.tunes_process:
+        if command is FIT:  # a learner's Python API runs in its caller's process
             process.tune()
         try:
             super().__init__(
                 methods.Method,
-                self.stream_class,
+                self.command.stream,
                 subclass_mode_model=True,
                 save_config_callback=None,
                 trainer_defaults=TRAINER_DEFAULTS,
                 seed_everything_default=0,
                 parser_kwargs={
-                    "prog": f"cllight {self.command}",
+                    "prog": f"cllight {command.name}",
                     "description": f"Learn a sequence of tasks. fit {RESTART} throws the run away first.",
                     "exit_on_error": False,
                 },
@@ -79,15 +88,15 @@ class Fit(LightningCLI):
                 load_from_checkpoint_support=False,
             )
         except argparse.ArgumentError as error:
-            raise one_line(error, known_options(methods.Method, self.stream_class, Trainer)) from error
+            raise one_line(error, known_options(methods.Method, self.command.stream, Trainer)) from error
         except (MisconfigurationException, ValueError, yaml.YAMLError) as error:
             raise CllightError(str(error)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.set_defaults({"model": {"class_path": self.default_method}})
+        parser.set_defaults({"model": {"class_path": self.command.default_method}})
 
     def before_instantiate_classes(self) -> None:
-        check_trainer(self.config["trainer"])
+        check_settings(self.config["trainer"])
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -95,7 +104,7 @@ class Fit(LightningCLI):
 
     @cached_property
     def identity(self) -> Identity:
-        return Identity.of(self.settings, self.stream_class)
+        return Identity.of(self.settings, self.command.stream)
 
     @cached_property
     def code(self) -> UserCode:
@@ -123,7 +132,7 @@ class Fit(LightningCLI):
         """Add what a run needs. A user's list of callbacks or plugins would replace a default one."""
         settings = self.config_init["trainer"]
         callbacks: list[Callback] = _as_list(settings["callbacks"])
-        refuse_other_stoppers(callbacks)
+        check_callbacks(callbacks)
         self.saves_checkpoints = settings["enable_checkpointing"] is not False and not settings["fast_dev_run"]
         if settings["enable_progress_bar"] is not False and not any(
             isinstance(each, ProgressBar) for each in callbacks
@@ -151,9 +160,7 @@ class Fit(LightningCLI):
             default_root_dir=self.folder.path,
             max_time=None,
         )
-        # Lightning answers SIGTERM with status 0, after a broadcast that the other ranks do not expect.
-        vars(trainer._signal_connector)["register_signal_handlers"] = lambda: None
-        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+        leave_signals_alone(trainer)
         return trainer
 
     @process.own_settings()

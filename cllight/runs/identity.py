@@ -12,7 +12,7 @@ from lightning.pytorch import Trainer
 
 from cllight.data.stream import TaskStream
 
-FREE = {"data.root", "data.first_tasks", "model.cuda_graphs"}
+FREE = {"data.root", "data.first_tasks", "model.cuda_graphs", "model.fast_paths"}
 TRAINER_SETTINGS = ("precision", "limit_train_batches")
 WATCHERS = re.compile(r"lightning\..*(ProgressBar|Monitor|ModelSummary|Checkpoint)|cllight\..*TaskProgress")
 

@@ -2,16 +2,14 @@
 
 import sys
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
 from cllight.callbacks.base import TaskCallback
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
+from cllight.methods import Method
 
 
 class TaskProgress(ProgressBar, TaskCallback):
@@ -31,19 +29,19 @@ class TaskProgress(ProgressBar, TaskCallback):
         self.bar = tqdm(unit="step", leave=False, dynamic_ncols=True, disable=None if self.enabled else True)
 
     def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
-        cursor = method.cursor
-        place = f"task {cursor.task + 1}/{method.stream.stop}, epoch {cursor.epoch + 1}/{method.schedule.epochs}"
+        cursor, epochs = method.cursor, method.loop.training.schedule.epochs
+        place = f"task {cursor.task + 1}/{method.stream.stop}, epoch {cursor.epoch + 1}/{epochs}"
         self.bar.set_description(place, refresh=False)
         self.bar.reset(trainer.num_training_batches)
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self.bar.update()
 
-    def on_epoch_recorded(self, method: "Method", metrics: dict[str, float]) -> None:
+    def on_epoch_recorded(self, method: Method, metrics: dict[str, float]) -> None:
         names = {"loss/total": "loss", "validation/accuracy": "validation"}
         self.bar.set_postfix({short: metrics[name] for name, short in names.items() if name in metrics}, refresh=False)
 
-    def on_task_recorded(self, method: "Method") -> None:
+    def on_task_recorded(self, method: Method) -> None:
         if self.enabled:
             record = method.history[-1]
             line = f"task {len(method.history)}/{method.stream.stop}: {_scores(record)}"

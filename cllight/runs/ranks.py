@@ -2,7 +2,7 @@
 
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
@@ -10,9 +10,7 @@ from lightning.pytorch import Trainer
 from cllight.callbacks.base import TaskCallback
 from cllight.distributed import same_on_all_ranks
 from cllight.errors import require
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
+from cllight.methods import Method
 
 
 class RanksAgree(TaskCallback):
@@ -28,7 +26,7 @@ class RanksAgree(TaskCallback):
             "the ranks found different checkpoints: to resume, every node needs the same run folder",
         )
 
-    def on_epoch_recorded(self, method: "Method", metrics: dict[str, float]) -> None:
+    def on_epoch_recorded(self, method: Method, metrics: dict[str, float]) -> None:
         states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if method.device.type == "cuda" else [])]
         require(
             same_on_all_ranks([state.numpy().tobytes() for state in states]),

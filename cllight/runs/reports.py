@@ -1,19 +1,16 @@
 """Scalars and pictures, for TensorBoard and the run folder."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from cllight.callbacks.base import TaskCallback
+from cllight.methods import Method
 from cllight.runs.events import RunLogger, show_picture
 from cllight.runs.folder import RunFolder
 from cllight.runs.plots import draw, draw_matrix, save_figure
-from cllight.runs.results import summarise
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
 
 SECONDS_BETWEEN_PICTURES = 180  # drawing takes a second or two, which would otherwise be much of a short run
 HEADLINES = ("acc", "bwt", "forgetting", "first_pass_acc")
@@ -34,15 +31,12 @@ class Reports(TaskCallback):
         if finished:
             self._draw(method)
 
-    def on_epoch_recorded(self, method: "Method", metrics: dict[str, float]) -> None:
-        for logger in method.trainer.loggers:
-            logger.log_metrics(metrics, method.cursor.step)
-
-    def on_task_recorded(self, method: "Method") -> None:
-        record, results = method.history[-1], summarise(method.history)
+    def on_task_recorded(self, method: Method) -> None:
+        record, results = method.history[-1], method.results()
         headlines = {f"summary/{name}": results[name] for name in HEADLINES if results[name] is not None}
         accuracies = {f"accuracy/task {index + 1:02}": value for index, value in enumerate(record["accuracy"])}
-        self.on_epoch_recorded(method, _scalars(headlines | accuracies | record["measurements"]))
+        for logger in method.trainer.loggers:
+            logger.log_metrics(_scalars(headlines | accuracies | record["measurements"]), method.cursor.step)
         finished = method.cursor.task >= method.stream.stop
         for logger in method.trainer.loggers if finished else ():
             if isinstance(logger, TensorBoardLogger):
@@ -52,17 +46,16 @@ class Reports(TaskCallback):
         if finished or time.perf_counter() - self.drawn_at > SECONDS_BETWEEN_PICTURES:
             self._draw(method)
 
-    def _draw(self, method: "Method") -> None:
+    def _draw(self, method: Method) -> None:
         if not method.trainer.is_global_zero or not method.trainer.loggers:
             return
-        pictures = method.curves() | (method.diagnostics.pictures(method.history) if method.diagnostics else {})
-        figures = {name: draw(picture) for name, picture in pictures.items()}
+        figures = {name: draw(picture) for name, picture in method.curves().items()}
         figures["accuracy_matrix"] = draw_matrix([record["accuracy"] for record in method.history])
         for name, figure in figures.items():
             self.show(method, name, figure)
         self.drawn_at = time.perf_counter()
 
-    def show(self, method: "Method", name: str, figure: Any) -> None:
+    def show(self, method: Method, name: str, figure: Any) -> None:
         png = save_figure(figure, self.folder.path / f"{name}.png")
         for logger in method.trainer.loggers:
             if isinstance(logger, TensorBoardLogger):

@@ -1,18 +1,16 @@
 """Save the run, and write its results."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightning.pytorch import Trainer
 
 from cllight import machine
 from cllight.callbacks.base import TaskCallback
 from cllight.files import write_text
+from cllight.methods import Method
 from cllight.runs.folder import Code, RunFolder
-from cllight.runs.results import summarise, write_results
-
-if TYPE_CHECKING:
-    from cllight.methods.base import Method
+from cllight.runs.results import write_results
 
 # A save waits until this many times the last one's cost has passed, which keeps saving under 2% of a run.
 WORK_PER_SAVE = 50
@@ -29,14 +27,14 @@ class SaveRun(TaskCallback):
         self.saved_at, self.save_seconds, self.spent = time.perf_counter(), FIRST_SAVE_GUESS, 0.0
         self.up_to_date = False
 
-    def on_resumable(self, method: "Method") -> None:
+    def on_resumable(self, method: Method) -> None:
         cursor, self.up_to_date = method.cursor, False
         due = time.perf_counter() - self.saved_at >= WORK_PER_SAVE * self.save_seconds
-        due |= cursor.epoch == 0 and (self.spent < FREE_SECONDS or cursor.task >= method.stream.stop)
+        due |= not cursor.started and (self.spent < FREE_SECONDS or cursor.task >= method.stream.stop)
         if self.checkpoints and method.trainer.strategy.broadcast(due):
             self.save(method)
 
-    def save(self, method: "Method") -> None:
+    def save(self, method: Method) -> None:
         """Only where the run is resumable, and on every rank."""
         if self.up_to_date or not self.checkpoints:
             return
@@ -58,11 +56,11 @@ class SaveRun(TaskCallback):
     def on_save_checkpoint(self, trainer: Trainer, method: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(config=self.config, provenance=_provenance(method))
 
-    def on_task_recorded(self, method: "Method") -> None:
+    def on_task_recorded(self, method: Method) -> None:
         if method.trainer.is_global_zero:
-            write_results(self.folder.results, summarise(method.history) | _provenance(method))
+            write_results(self.folder.results, method.results() | _provenance(method))
 
 
-def _provenance(method: "Method") -> dict[str, Any]:
+def _provenance(method: Method) -> dict[str, Any]:
     device, versions = machine.describe_device(method.device), machine.versions()
     return {"seed": method.cursor.seed, **method.stream.description(), "device": device, "versions": versions}

@@ -12,12 +12,14 @@ from torch import Tensor, nn
 from cllight.data.examples import Batch, Examples
 from cllight.data.folder_stream import FolderStream
 from cllight.data.sample import Sample
+from cllight.engine.phases import Phase, Solve
 from cllight.errors import require, require_positive
-from cllight.memory.base import Memory, widened
-from cllight.memory.moments import Moments
+from cllight.internals import add_all_
+from cllight.memory.base import widened
+from cllight.memory.moments import ClassCounts, Moments
 from cllight.methods.base import Method
 from cllight.methods.closed_form.leave_one_out import LeftOut, class_means_left_out, ridge_left_out
-from cllight.methods.network import HIDDEN_LOGIT
+from cllight.model import MASKED_LOGIT
 from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Classifier
 from cllight.seeding import reseed
@@ -35,13 +37,14 @@ SHRINKAGES = (1.0, 0.9, 0.5, 0.1, 0.01)  # 1 is the plain Euclidean distance
 class ClosedForm(Method):
     """Each class weighs the same however many examples it has, so a rare class does not vanish."""
 
-    diagonal = False
-
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.fitting, self.held_out = Moments(self.diagonal), Moments(self.diagonal)
-        self.batch_statistics = False  # the head is fitted to features on the stored statistics
-        self.seen = Memory(counts=torch.empty(0, dtype=torch.long))
+        self.fitting, self.held_out = self.new_moments(), self.new_moments()
+        self.settings = self.settings._replace(batch_statistics=False)  # the head is fitted on the stored ones
+        self.seen = ClassCounts()
+
+    def new_moments(self) -> Moments:
+        return Moments()
 
     def choose(self, sample: Labelled | None) -> tuple[float, Tensor]:
         """The regularisation, and the head it gives without the held-out examples.
@@ -69,8 +72,8 @@ class ClosedForm(Method):
         for moments in (self.fitting, self.held_out):
             moments.reserve(head.in_features + 1, head.out_features)
 
-    def needs_training(self) -> bool:
-        return False
+    def phases(self) -> list[Phase]:
+        return [Solve(self._fit_head)]
 
     def on_task_start(self) -> None:
         body = self.net.body
@@ -82,7 +85,7 @@ class ClosedForm(Method):
         elif not isinstance(body, Backbone):
             self.notify("a closed-form head trains no network, so this one stays as it was initialised")
 
-    def on_task_end(self) -> None:
+    def _fit_head(self) -> None:
         if isinstance(self.stream, FolderStream):
             self._add_folder(self.stream)
             regularisation, scale = self.choose_for_learner(self.stream), 1.0  # a learner calibrates on all its classes
@@ -90,13 +93,13 @@ class ClosedForm(Method):
             regularisation, scale = self._add_benchmark_task()
         head = scale * self.solve(regularisation, self.fitting, self.held_out)
         self.net.head.weight.copy_(head[:, :-1])
-        self.net.head.get_parameter("bias").copy_(head[:, -1].masked_fill(self.counts == 0, HIDDEN_LOGIT))
+        self.net.head.get_parameter("bias").copy_(head[:, -1].masked_fill(self.counts == 0, MASKED_LOGIT))
         self.measurements |= {"regularisation": regularisation, "score_scale": scale}
 
     @property
     def counts(self) -> Tensor:
         """How many examples of each class are in the sums."""
-        return widened(self.seen.get_buffer("counts"), len(self.stream.classes))
+        return widened(self.seen.counts, len(self.stream.classes))
 
     def can_leave_out(self, labels: Tensor) -> Tensor:
         return self.counts[labels] > 1
@@ -108,7 +111,7 @@ class ClosedForm(Method):
 
         def logits(batch: Batch) -> Tensor:
             found = chosen["score_scale"] * scores(self._features(batch.x), batch.y)
-            return self.restrict(found.masked_fill(self.counts == 0, HIDDEN_LOGIT).to(self.net.gain.dtype), batch.task)
+            return self.restrict(found.masked_fill(self.counts == 0, MASKED_LOGIT).to(self.net.gain.dtype), batch.task)
 
         return logits
 
@@ -150,7 +153,7 @@ class ClosedForm(Method):
     def _add(self, examples: Examples, held: Tensor, sign: int = 1) -> None:
         weights = sign / self.counts.clamp_min(1).double()
         for moments, chosen in ((self.fitting, ~held), (self.held_out, held)):
-            for batch in examples.subset(chosen).batches(self.evaluation_batch_size):
+            for batch in self.model.batches(examples.subset(chosen)):
                 moments.add(self._features(batch.x), batch.y, weights[batch.y])
 
     def _to_leave_out(self, sample: Sample, per_class: int) -> Labelled | None:
@@ -158,7 +161,7 @@ class ClosedForm(Method):
         return self._labelled(usable.examples) if len(usable) else None
 
     def _labelled(self, examples: Examples) -> Labelled:
-        batches = examples.batches(self.evaluation_batch_size)
+        batches = self.model.batches(examples)
         return torch.cat([self._features(batch.x) for batch in batches]), examples.labels
 
     def _features(self, x: Tensor) -> Tensor:
@@ -170,14 +173,12 @@ class ClosedForm(Method):
         seen = self.fitting.weight > 0
         return _best_scale(features @ head[seen].T, (seen.cumsum(0) - 1)[labels])
 
-    def _measure_statistics(self) -> None:
-        """The features must mean the same in every task, so batch norm keeps the statistics it has."""
-
 
 class ClassMeans(ClosedForm):
     """The nearest class mean, with each feature scaled by its within-class variance, shrunk towards their average."""
 
-    diagonal = True
+    def new_moments(self) -> Moments:
+        return Moments(diagonal=True)
 
     def choose(self, sample: Labelled | None) -> tuple[float, Tensor]:
         shrinkages = SHRINKAGES if sample else [self.history[-1]["measurements"]["regularisation"]]
@@ -300,7 +301,7 @@ class RanPAC(Ridge):
 def _totals(parts: tuple[Moments, ...]) -> list[Tensor]:
     totals = [each.clone() for each in parts[0].buffers()]
     for part in parts[1:]:
-        torch._foreach_add_(totals, list(part.buffers()))
+        add_all_(totals, list(part.buffers()))
     return totals
 
 

@@ -11,12 +11,13 @@ from cllight.data.examples import Batch
 from cllight.distributed import Shard, all_sum
 from cllight.errors import require_positive
 from cllight.memory.base import TensorList
-from cllight.methods.projection.projected import Projected
+from cllight.methods.base import Method
+from cllight.methods.projection.parts import LayerProjection
 from cllight.spaces.owm import absorb
 from cllight.spaces.projector import dense_projector
 
 
-class OWM(Projected):
+class OWM(Method):
     """At every step, shrink each layer's projector along its batch-mean input, then project.
 
     The regulariser is α = α₀^u, with u the share of the task's epochs that is done.
@@ -32,28 +33,33 @@ class OWM(Projected):
         self, convolution_alpha: float = 1e-5, linear_alphas: Sequence[float] = (1e-4, 1e-2, 1e-1), **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
+        self.projection = LayerProjection()
         require_positive(convolution_alpha=convolution_alpha, linear_alphas=min(linear_alphas, default=0))
         self.convolution_alpha, self.linear_alphas = convolution_alpha, linear_alphas
         self.matrices = TensorList()
 
     def build(self) -> None:
-        super().build()
         # The recursion subtracts nearly equal matrices, and in float32 P soon stops being positive.
-        self.matrices.replace(torch.eye(layer.width, dtype=torch.float64) for layer in self.shared_layers)
+        self.matrices.replace(torch.eye(layer.width, dtype=torch.float64) for layer in self.model.shared_layers)
+
+    def gains_from_factors(self) -> bool:
+        return not self.decay_terms
 
     def prepare_task(self) -> None:
-        self.projectors = {layer: dense_projector(matrix) for layer, matrix in self.each_layer(self.matrices)}
+        self.projection.projectors = {
+            layer: dense_projector(matrix) for layer, matrix in zip(self.projection.layers, self.matrices, strict=True)
+        }
         linear = iter(self.linear_alphas)
         alphas = [
             self.convolution_alpha if layer.weight.ndim > 2 else next(linear, self.linear_alphas[-1])
-            for layer in self.shared_layers
+            for layer in self.model.shared_layers
         ]
         self.final_alphas = torch.tensor(alphas, dtype=torch.float64, device=self.device)
         self.steps_done = self.final_alphas.new_tensor(self.cursor.task_steps)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         logits, calls = record_calls(lambda: self.logits(batch))
-        layers, shard = by_weight(self.shared_layers), Shard.of(len(batch.y))
+        layers, shard = by_weight(self.model.shared_layers), Shard.of(len(batch.y))
         with torch.no_grad():
             alphas = self.final_alphas ** (self.steps_done / (self.schedule.epochs * self.trainer.num_training_batches))
             self.steps_done += 1
@@ -61,6 +67,6 @@ class OWM(Projected):
                 layer = layers[call.weight]
                 total = call.x.sum(0, keepdim=True, dtype=layer.weight.dtype)
                 mean = all_sum(total) / shard.whole_shape(call.x)[0] if shard else total / len(call.x)
-                position = self.shared_layers.index(layer)
+                position = self.model.shared_layers.index(layer)
                 absorb(self.matrices[position], layer.rows(call._replace(x=mean), disjoint=True), alphas[position])
         return {"task": self.task_loss(logits, batch.y)}

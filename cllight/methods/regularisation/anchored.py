@@ -1,6 +1,6 @@
 """Methods that pull each weight towards where old tasks left it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,32 +8,47 @@ from lightning.pytorch import Callback
 from torch import Tensor
 
 from cllight.autograd.gradient import Gradient
+from cllight.callbacks.base import MethodView, Part, Updates
 from cllight.callbacks.fisher import FisherMatrices
 from cllight.errors import require_non_negative, require_positive
+from cllight.internals import add_all_, add_products_all_, multiply_all_, subtract_all, subtract_all_
 from cllight.memory.anchor import Anchor
 from cllight.memory.base import TensorList
 from cllight.methods.base import Method
+from cllight.model import TaskModel
 
 
-class AnchorPenalty:
-    """½ Σ K ⊙ (θ − θ*)² for one task, with K = strength × importance."""
+class AnchorPenalty(Part):
+    """½ Σ K ⊙ (θ − θ*)², with K = strength × importance. ``anchored`` gives the weights that the anchor is for."""
 
-    def __init__(self, method: Method, anchor: Anchor, parameters: Sequence[Tensor], strength: float) -> None:
-        self.method, self.parameters, self.centres = method, list(parameters), list(anchor.centre)
+    def __init__(self, anchor: Anchor, strength: float, anchored: Callable[[TaskModel], Sequence[Tensor]]) -> None:
+        self.anchor, self.strength, self.anchored = anchor, strength, anchored
+
+    def build(self, method: MethodView) -> None:
+        method.model.fix_weights("the method keeps an importance for each weight")
+
+    def prepare_phase(self, method: MethodView, updates: Updates) -> None:
         # An SGD step would overshoot a stiffer spring, and then diverge. At the cap it lands on the anchor.
-        cap = torch.inf if method.adam else 1 / method.schedule.lr
-        self.stiffness = [(importance * strength).clamp_max_(cap) for importance in anchor.importance]
+        cap, trained = 1 / updates.lr if updates.follows_gradient else torch.inf, set(updates.trained)
+        springs = zip(self.anchored(method.model), self.anchor.centre, self.anchor.importance, strict=False)
+        self.weights, self.centres, self.stiffness = [], [], []
+        for weight, centre, importance in springs:
+            if weight in trained:
+                self.weights.append(weight)
+                self.centres.append(centre)
+                self.stiffness.append((importance * self.strength).clamp_max_(cap))
 
-    def add_to(self, gradient: Gradient) -> None:
-        if not self.centres:
+    def regularise(self, method: MethodView, gradient: Gradient) -> None:
+        if not self.weights:
             return
-        offsets = torch._foreach_sub(self.parameters, self.centres)
-        if self.method.diagnosing:
-            energy = [(offset.square() * each).sum() for offset, each in zip(offsets, self.stiffness, strict=True)]
-            self.method.record("loss/anchor", torch.stack(energy).sum() / 2)
-        torch._foreach_mul_(offsets, self.stiffness)
-        torch._foreach_add_(offsets, gradient.tensors(self.parameters))
-        gradient.assign(offsets, self.parameters)
+        offsets = subtract_all(self.weights, self.centres)
+        if method.last_step_of_epoch:
+            pairs = zip(offsets, self.stiffness, strict=True)
+            energy = [(offset.square() * stiffness).sum() for offset, stiffness in pairs]
+            method.record("loss/anchor", torch.stack(energy).sum() / 2)
+        multiply_all_(offsets, self.stiffness)
+        add_all_(offsets, gradient.tensors(self.weights))
+        gradient.assign(offsets, self.weights)
 
 
 class EWC(Method):
@@ -51,16 +66,10 @@ class EWC(Method):
         require_non_negative(strength=strength)
         require_positive(fisher_examples=fisher_examples)
         self.strength, self.fisher_examples, self.anchor = strength, fisher_examples, Anchor()
+        self.penalty = AnchorPenalty(self.anchor, strength, lambda model: model.weights)
 
     def configure_callbacks(self) -> list[Callback]:
         return [FisherMatrices(self.anchor, self.fisher_examples)]
-
-    def prepare_task(self) -> None:
-        self.penalty = AnchorPenalty(self, self.anchor, self.weights, self.strength)
-
-    def regularise(self, gradient: Gradient) -> None:
-        super().regularise(gradient)
-        self.penalty.add_to(gradient)
 
 
 class SI(Method):
@@ -79,24 +88,28 @@ class SI(Method):
         require_positive(damping=damping)
         self.strength, self.damping = strength, damping
         self.anchor, self.start, self.credit = Anchor(), TensorList(), TensorList()
+        self.penalty = AnchorPenalty(self.anchor, 2 * strength, lambda model: model.weights)
 
     def on_task_start(self) -> None:
-        self.start.replace(weight.clone() for weight in self.weights)
-        self.credit.replace(torch.zeros_like(weight) for weight in self.weights)
+        self.start.replace(weight.clone() for weight in self.model.weights)
+        self.credit.replace(torch.zeros_like(weight) for weight in self.model.weights)
 
     def prepare_task(self) -> None:
-        self.penalty = AnchorPenalty(self, self.anchor, self.weights, 2 * self.strength)
+        self.credit_of = dict(zip(self.model.weights, self.credit, strict=True))
+        self.plain_gradient: dict[Tensor, Tensor] = {}
 
     def regularise(self, gradient: Gradient) -> None:
-        self.plain_gradient = gradient.tensors()
+        weights = [weight for weight in gradient.parameters if weight in self.credit_of]
+        self.plain_gradient = dict(zip(weights, gradient.tensors(weights), strict=True))
         super().regularise(gradient)
-        self.penalty.add_to(gradient)
 
     def update(self, gradient: Gradient) -> None:
-        fall = [weight.clone() for weight in self.weights]
+        weights = list(self.plain_gradient)
+        fall = [weight.clone() for weight in weights]
         super().update(gradient)
-        torch._foreach_sub_(fall, self.weights)
-        torch._foreach_addcmul_(list(self.credit), self.plain_gradient, fall)
+        if weights:
+            subtract_all_(fall, weights)
+            add_products_all_([self.credit_of[weight] for weight in weights], [*self.plain_gradient.values()], fall)
 
     def restorable(self) -> list[Tensor]:
         return [*super().restorable(), *self.credit]
@@ -105,8 +118,8 @@ class SI(Method):
         # Noise can leave a weight with negative credit, which would push it away from its anchor.
         importance = [
             credit.clamp_min(0) / ((weight - start).square() + self.damping)
-            for credit, weight, start in zip(self.credit, self.weights, self.start, strict=True)
+            for credit, weight, start in zip(self.credit, self.model.weights, self.start, strict=True)
         ]
-        self.anchor.add(importance, self.weights, recentre=True)
+        self.anchor.add(importance, self.model.weights, recentre=True)
         self.start.replace([])
         self.credit.replace([])

@@ -32,22 +32,22 @@ class Probed(Method):
     def configure_callbacks(self) -> list[Callback]:
         return [StoreExamples(self.probes, self.probe_count)]
 
-    def stored_examples(self) -> int:
-        return len(self.probes)
+    def probe_images(self) -> Tensor:
+        return self.probes.x[self.probes.task == self.task.index]
 
-    def build(self) -> None:
-        # A shared head has one set of statistics. Probes run on it, beside a batch run on its own, would teach the
-        # network to answer with old classes whenever it is tested. So there they join the batch.
-        self.mixes_tasks = bool(self.net.norms) and not self.has_task_heads and not self.batch_statistics
+    def mixes_tasks(self) -> bool:
+        """A shared head has one set of statistics. Probes run on it, beside a batch run on its own, would teach the
+        network to answer with old classes whenever it is tested. So there they join the batch."""
+        return bool(self.net.norms) and not self.heads.separate and not self.settings.batch_statistics
 
     def prepare_task(self) -> None:
         # Probes are run as they were when their logits were stored, which with batch norm differs for each task.
-        apart = self.net.norms and not self.mixes_tasks
+        apart = self.net.norms and not self.mixes_tasks()
         sizes = self.probes.task.unique(return_counts=True)[1].tolist() if apart else [len(self.probes)]
         self.probe_groups = self.probes.x.split(sizes) if len(self.probes) else ()
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        if self.mixes_tasks and len(self.probes):
+        if self.mixes_tasks() and len(self.probes):
             new, old = self.logits(batch.join(self.probes.everything())).split([len(batch.y), len(self.probes)])
             return {"task": self.task_loss(new, batch.y)} | self.probe_loss(old)
         terms, outputs = super().loss(batch), []
@@ -66,13 +66,15 @@ class LwFProbes(Probed):
     """
 
     static_step = True
-    too_high = "--model.strength or --model.lr"
 
     def __init__(self, strength: float = 1.0, temperature: float = 2.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_non_negative(strength=strength)
         require_positive(temperature=temperature)
         self.strength, self.temperature = strength, temperature
+
+    def what_to_lower(self) -> str:
+        return "--model.strength or --model.lr"
 
     def probe_loss(self, logits: Tensor) -> dict[str, Tensor]:
         return {

@@ -9,7 +9,7 @@ from cllight.callbacks.probes import NTKEigenmodes
 from cllight.errors import require, require_non_negative
 from cllight.memory.modes import Modes
 from cllight.methods.regularisation.probed import Probed
-from cllight.pictures import Curves
+from cllight.pictures import Curves, Points
 
 LARGEST_NETWORK_KERNEL = 8192  # probes × outputs; the kernel is that size squared
 
@@ -26,7 +26,6 @@ class Spectral(Probed):
     """
 
     static_step = True
-    too_high = "--model.mu, --model.clip_norm or --model.lr"
 
     def __init__(
         self,
@@ -42,11 +41,13 @@ class Spectral(Probed):
         require(0 < energy <= 1, f"energy must be above 0 and at most 1, not {energy}")
         self.mu, self.k, self.energy, self.kernel, self.modes = mu, k, energy, kernel, Modes()
 
+    def what_to_lower(self) -> str:
+        return "--model.mu, --model.clip_norm or --model.lr"
+
     def build(self) -> None:
-        super().build()
         for task in filter(lambda task: len(task.train), self.stream.tasks):
             probes = min(self.probe_count, len(task.train))
-            outputs = len(task.outputs if self.has_task_heads else self.stream.classes)
+            outputs = len(task.outputs if self.heads.separate else self.stream.classes)
             size = f"{probes} probes × {outputs} outputs = {probes * outputs}"
             require(
                 self.k == "auto" or self.k <= probes * outputs, f"k is {self.k}, but the kernel has only {size} modes"
@@ -69,8 +70,9 @@ class Spectral(Probed):
     def probe_loss(self, logits: Tensor) -> dict[str, Tensor]:
         return {"spectral": self.mu * self.drift_energy(logits - self.probes.logits)}
 
-    def curves(self) -> dict[str, Curves]:
+    def curves(self) -> dict[str, Curves | Points]:
         lines = {
-            f"task {index + 1}": each[each > 1e-9 * each[0]].tolist() for index, each in enumerate(self.modes.spectra)
+            f"task {index + 1}": values[values > 1e-9 * values[0]].tolist()
+            for index, values in enumerate(self.modes.spectra)
         }
         return {"eigenvalues": Curves("Eigenvalues of each task's kernel", "mode", lines, logarithmic=True)}

@@ -35,8 +35,9 @@ class AGEM(Method):
     def on_task_end(self) -> None:
         self.memory.add(self.task.train.sample_evenly(self.memory_size // self.stream.planned_tasks)[:])
 
-    def stored_examples(self) -> int:
-        return len(self.memory)
+    def mixes_tasks(self) -> bool:
+        """Old examples only constrain the step, so each task keeps its own statistics."""
+        return False
 
     def remembered_images(self, task: int) -> Tensor:
         return self.memory.x[self.memory.task == task]

@@ -12,7 +12,7 @@ from cllight.data.examples import Batch
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.memory.replay import ExampleMemory
 from cllight.methods.base import Method
-from cllight.methods.replay.reservoir import logit_loss
+from cllight.methods.replay.rehearsal import logit_loss
 
 
 class CoresetReplay(Method):
@@ -29,8 +29,6 @@ class CoresetReplay(Method):
     """
 
     static_step = True
-    mixes_tasks = True
-    too_high = "--model.alpha or --model.lr"
 
     def __init__(
         self,
@@ -49,15 +47,15 @@ class CoresetReplay(Method):
         self.memory_size, self.candidates, self.memory = memory_size, candidates, ExampleMemory()
         self.alpha, self.beta, self.noise, self.shift = alpha, beta, noise, shift
 
+    def what_to_lower(self) -> str:
+        return "--model.alpha or --model.lr"
+
     def configure_callbacks(self) -> list[Callback]:
         return [FillCoreset(self.memory, self.memory_size, self.candidates)]
 
-    def stored_examples(self) -> int:
-        return len(self.memory)
-
     def prepare_task(self) -> None:
         if len(self.memory):
-            sees_noise = self.net.norms or any(isinstance(each, nn.Conv2d) for each in self.net.modules())
+            sees_noise = self.net.norms or any(isinstance(layer, nn.Conv2d) for layer in self.net.modules())
             x, noise = self.memory.x, float(not sees_noise) if self.noise == "auto" else self.noise
             self.spread = noise * self.net.normalised(x).std(correction=0) if noise else None
             self.pixels = round(self.shift * x.shape[-1]) if x.ndim == 4 and self.stream.scenario != "domain" else 0
@@ -78,5 +76,5 @@ class CoresetReplay(Method):
         return {
             "task": self.task_loss(new_logits, batch.y),
             "labels": self.beta * self.task_loss(old_logits, old.y),
-            "logits": logit_loss(self.alpha, old_logits, self.memory.logits[slots], self.hidden[old.task]),
+            "logits": logit_loss(self.alpha, old_logits, self.memory.logits[slots], self.heads.unused[old.task]),
         }

@@ -1,0 +1,96 @@
+"""What a method needs of its DataModule. A benchmark's stream and a learner's both give it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningDataModule
+from torch import Tensor
+
+from cllight.data.augment import crop_and_flip
+from cllight.data.examples import Batch, Examples
+from cllight.errors import require, require_non_negative, require_positive
+from cllight.networks.backbone import Backbone
+
+
+@dataclass(frozen=True)
+class Task:
+    index: int
+    name: str
+    outputs: Sequence[int]  # the head's outputs for this task's classes
+    train: Examples
+    validation: Examples
+    test: Examples
+
+
+class EpochOrder:
+    """One epoch's batches, each as positions in the training examples. The step reads the images itself."""
+
+    def __init__(self, batches: Sequence[Tensor]) -> None:
+        self.batches = batches
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self.batches)
+
+
+class Stream(LightningDataModule, ABC):
+    """A sequence of tasks. ``setup``, at the latest, fills ``tasks`` and ``classes``; ``stop`` of them are learnt."""
+
+    def __init__(
+        self,
+        scenario: str,
+        validation: float,
+        batch_size: int,
+        mean: Sequence[float],
+        std: Sequence[float],
+        crop_padding: int,
+        flip: bool,
+        balances_classes: bool,
+    ) -> None:
+        super().__init__()
+        require_positive(batch_size=batch_size, std=min(std, default=0))
+        require_non_negative(crop_padding=crop_padding)
+        require(0 <= validation < 1, f"data.validation is a share from 0 to below 1, not {validation}")
+        self.scenario, self.validation, self.batch_size = scenario, validation, batch_size
+        self.mean, self.std, self.crop_padding, self.flip = mean, std, crop_padding, flip
+        self.balances_classes = balances_classes  # whether every class counts the same, however few images it has
+        self.tasks: list[Task] = []
+        self.classes: list[str] = []  # the name of each of the head's outputs
+        self.stop = 0
+
+    @property
+    @abstractmethod
+    def example(self) -> Tensor:
+        """One or two inputs, on the CPU."""
+
+    @property
+    @abstractmethod
+    def planned_tasks(self) -> int:
+        """How many tasks a method with a fixed budget should share it between."""
+
+    @abstractmethod
+    def use_features(self, backbone: Backbone) -> None:
+        """Give a frozen backbone's features in place of images."""
+
+    @abstractmethod
+    def epoch_batches(self, examples: Examples, random: torch.Generator) -> Sequence[Tensor]:
+        """Positions in ``examples``, on their device."""
+
+    @abstractmethod
+    def description(self) -> dict[str, Any]:
+        """What results.json says about the data."""
+
+    def augmented(self, batch: Batch) -> Batch:
+        if not self.crop_padding and not self.flip:
+            return batch
+        return batch._replace(x=crop_and_flip(batch.original, self.crop_padding, self.flip))
+
+    def train_dataloader(self) -> EpochOrder:
+        """The method's loop knows which examples and which epoch come next."""
+        method: Any = self.trainer and self.trainer.lightning_module
+        return EpochOrder(method.loop.next_batches())

@@ -1,0 +1,39 @@
+"""What a method adds to Lightning's checkpoint, and takes from it."""
+
+from typing import Any
+
+import torch
+
+from cllight.engine.loop import TaskLoop
+from cllight.engine.new_classes import widen_saved
+from cllight.engine.packing import pack, unpack
+from cllight.engine.upgrade import FORMAT, FORMAT_KEY, add_missing_timm_state, upgrade
+from cllight.errors import require
+
+Checkpoint = dict[str, Any]
+
+
+def complete(checkpoint: Checkpoint, loop: TaskLoop) -> None:
+    own_state, device = loop.own_state, loop.method.device
+    checkpoint.pop("loops", None)  # the cursor says where the run is
+    checkpoint |= {FORMAT_KEY: FORMAT, "own_state": own_state.save(device), "inside_epoch": loop.inside_epoch}
+    if "optimizer_states" in checkpoint:  # Lightning would load these before the phase has made its optimiser
+        optimisation = loop.training.optimisation.state() if loop.training and loop.cursor.epoch else None
+        packed = optimisation and pack(optimisation, {}, device, own_state.home)
+        checkpoint |= {"optimizer_states": [], "lr_schedulers": [], "optimisation": packed}
+
+
+def prepare_to_load(checkpoint: Checkpoint, loop: TaskLoop, device: torch.device) -> None:
+    """Afterwards the method has a place for each tensor of the ``state_dict``, which is replaced by a copy."""
+    require(FORMAT_KEY in checkpoint, "this is not the checkpoint of a cllight method")
+    checkpoint |= upgrade(checkpoint)
+    state = checkpoint["state_dict"] = checkpoint["state_dict"].copy()
+    add_missing_timm_state(state, loop.method.model.net.body)
+    if checkpoint["own_state"]:
+        loop.own_state.restore(checkpoint["own_state"], device)
+    packed = checkpoint.get("optimisation")
+    loop.saved_optimisation = packed and unpack(packed, {}, device, loop.own_state.home)
+    before, now = len(state["net.head.weight"]), len(loop.method.stream.classes)
+    if now > before:
+        widen_saved(state, loop.module, before, now)
+        loop.classes_when_saved = before

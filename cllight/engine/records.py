@@ -1,0 +1,64 @@
+"""What is recorded about a finished task."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from cllight import machine
+from cllight.cursor import Cursor
+from cllight.engine.contract import Learning
+from cllight.errors import require
+from cllight.networks.classifier import Statistics
+
+Scores = list[float | None]
+
+
+def plain(value: Any, name: str = "measurements") -> Any:
+    """As numbers, text, lists and dictionaries, which is all that results.json can hold."""
+    if isinstance(value, Tensor | np.ndarray | np.generic):
+        return plain(value.tolist(), name)
+    if isinstance(value, dict):
+        return {str(plain(key, name)): plain(entry, f"{name}[{key!r}]") for key, entry in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(entry, name) for entry in value]
+    allowed = value is None or type(value) in (bool, int, float, str)
+    require(
+        allowed, f"{name} holds a {type(value).__name__}; use numbers, text, arrays, tensors, lists or dictionaries"
+    )
+    return value
+
+
+def accuracies(method: Learning, split: str, first: int = 0, statistics: Statistics | None = None) -> Scores:
+    """On each task so far from ``first``; None where it has no such examples."""
+    sets = [(task.index, getattr(task, split)) for task in method.stream.tasks[: method.task.index + 1][first:]]
+    return [
+        method.evaluate(index, examples, statistics).accuracy if len(examples) else None for index, examples in sets
+    ]
+
+
+def further_scores(method: Learning) -> dict[str, Scores]:
+    scores, learnt = {}, method.stream.tasks[: method.task.index + 1]
+    last = len(learnt) == method.stream.stop
+    if method.model.settings.batch_statistics and method.model.net.norms:
+        # ACC and BWT need only the diagonal and the last row.
+        scores["stored_statistics_accuracy"] = accuracies(method, "test", 0 if last else -1, "stored")
+    if last and all(len(task.validation) for task in learnt):
+        scores["validation_accuracy"] = accuracies(method, "validation")
+    return scores
+
+
+def task_record(method: Learning, cursor: Cursor, test_seconds: float) -> dict[str, Any]:
+    state = [value for name, value in method.state_dict().items() if not name.startswith(("net.", "diagnostics."))]
+    return {
+        "name": method.task.name,
+        "epochs": cursor.task_epochs,
+        "steps": cursor.task_steps,
+        "train_seconds": cursor.train_seconds,
+        "boundary_seconds": cursor.boundary_seconds + test_seconds,
+        "test_seconds": test_seconds,
+        "stored_examples": cursor.stored_examples,
+        "examples_kept": int(method.stored_examples()),
+        "state_bytes": sum(value.nbytes for value in state if isinstance(value, Tensor)),
+        "measurements": plain(method.measurements),
+    } | machine.peak_memory(method.device)

@@ -1,0 +1,187 @@
+"""One ``Train`` phase under way: its examples, its optimisers and its steps."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from cllight.accelerate.graphs import Recorded, StepGraphs
+from cllight.attributes import setting
+from cllight.autograd.gradient import Gradient
+from cllight.callbacks.base import Updates
+from cllight.cursor import Cursor
+from cllight.engine.contract import Learning
+from cllight.engine.optimisers import Optimisation
+from cllight.engine.phases import Train
+from cllight.engine.schedule import Schedule
+from cllight.errors import require
+from cllight.model.task_model import Pass
+from cllight.networks import Classifier
+from cllight.precision import without_tf32
+
+
+def schedule_of(phase: Train, usual: Schedule) -> Schedule:
+    changes = {"epochs": phase.epochs, "lr": phase.lr}
+    return replace(usual, **{name: value for name, value in changes.items() if value is not None})  # type: ignore[arg-type]
+
+
+class Training:
+    def __init__(self, method: Learning, phase: Train, cursor: Cursor, graphs: StepGraphs | None) -> None:
+        self.method, self.phase, self.cursor, self.graphs = method, phase, cursor, graphs
+        self.schedule = schedule_of(phase, method.schedule)
+        self.examples = method.training_examples() if phase.on is None else phase.on
+        require(len(self.examples), f"phase {cursor.phase + 1} of task {cursor.task + 1} has no example to train on")
+        self.own_outputs = method.model.heads.used_by(self.examples.tasks)
+        self.recorded: dict[str, Tensor] | None = None  # a dictionary while a step is taken
+        self.last_step_of_epoch = False
+
+    def prepare(self, saved_optimisation: list | None) -> None:
+        """Apart from ``__init__``, because the method's hooks may look at this object."""
+        method, model = self.method, self.method.model
+        method.trained = self._chosen_parameters()
+        with setting([self.cursor], rate=1.0):
+            self.optimisation = Optimisation(type(method).configure_optimizers(method), model.settings.fast_paths)
+        method.trained = self.optimisation.cover(method.trained)
+        require(method.trained, f"nothing is left to train in task {self.cursor.task + 1}: every parameter is frozen")
+        if saved_optimisation:
+            self.optimisation.load(saved_optimisation)
+        method.trainer.optimizers = self.optimisation.optimizers
+        optimisation = self.optimisation
+        updates = Updates(method.trained, optimisation.linear, optimisation.is_sgd, max(optimisation.starting_rates))
+        for part in method.parts:
+            part.prepare_phase(method, updates)
+        method.prepare_phase()
+
+        trained = set(method.trained)
+        self.network_weights = trained.intersection(model.weights)
+        self.copied_weights = self._copied_weights() & trained if self.phase.parameters is None else set()
+        layers = [layer for layer in model.layers if trained.issuperset(layer.parameters)]
+        tape = model.tape_for(layers) if method.gains_from_factors() else None
+        self.how = Pass(self.cursor.task, plain=False, tape=tape)
+        if self.optimisation.schedulers or self.phase.loss or not method.replays_as_graph():
+            self.graphs = None
+        self.graphed_rates: list[float] = []
+
+    def _chosen_parameters(self) -> list[Tensor]:
+        given = self.phase.parameters
+        if given is None:
+            given = self.method.trained_parameters()
+        chosen = list(dict.fromkeys(given.parameters() if isinstance(given, nn.Module) else given))
+        for part in self.method.parts:
+            chosen = part.trained_among(self.method, chosen)
+        chosen = [parameter for parameter in chosen if parameter.requires_grad]
+        require(chosen, f"nothing is left to train in task {self.cursor.task + 1}: every parameter is frozen")
+        return chosen
+
+    def _copied_weights(self) -> set[Tensor]:
+        net = self.method.model.net
+        copies = [module for module in self.method.modules() if isinstance(module, Classifier) and module is not net]
+        weights: set[Tensor] = {weight for copy in copies for weight in copy.parameters()}
+        return weights - self.network_weights
+
+    def begin_epoch(self) -> None:
+        optimisation, rate = self.optimisation, self.method.rate
+        if optimisation.schedulers:
+            steady = self.schedule.kind not in ("cosine", "plateau") and rate == self.schedule.lr
+            require(steady, "the method's own scheduler sets the rate, so it needs --model.schedule constant")
+        else:
+            optimisation.scale_rates(rate, self.schedule.lr)
+        for group in optimisation.groups:
+            if group.get("fused"):
+                group["capturable"] = self.graphs is not None
+        if self.graphs and optimisation.rates != self.graphed_rates:
+            self.graphs.clear()
+            self.graphed_rates = optimisation.rates
+        self.sums: dict[tuple[str, ...], Tensor] = {}
+        self.counts: Counter[tuple[str, ...]] = Counter()
+
+    def take_step(self, positions: Tensor, index: int, steps_in_epoch: int) -> None:
+        self.last_step_of_epoch = index == steps_in_epoch - 1
+        if self.graphs and self.method.step_is_static():
+            names, values = self.graphs.run(self._step, positions, (len(positions), self.last_step_of_epoch))
+        else:
+            names, values = self._step(positions)
+        self.sums[names] = self.sums[names].add_(values) if names in self.sums else values.clone()
+        self.counts[names] += 1
+        self.cursor.step += 1
+        self.cursor.task_steps += 1
+        self.optimisation.advance("step", self.cursor.epoch * steps_in_epoch + index + 1, {})
+
+    def _step(self, positions: Tensor) -> Recorded:
+        method = self.method
+        with self._stepping(positions.device) as recorded:
+            gradient = method.gradient(method.stream.augmented(self.examples[positions]))
+            self._leave_out_unused(gradient)
+            gradient.reduce()
+            with torch.no_grad():
+                method.regularise(gradient)
+                method.constrain(gradient)
+                method.update(gradient)
+        values = torch.stack(list(recorded.values())) if recorded else torch.empty(0, device=positions.device)
+        return Recorded(tuple(recorded), values)
+
+    @contextmanager
+    def _stepping(self, device: torch.device) -> Iterator[dict[str, Tensor]]:
+        model = self.method.model
+        self.recorded = {}
+        try:
+            with ExitStack() as stack:
+                # Only the network runs in half precision: projecting in bfloat16 leaks several percent.
+                stack.enter_context(torch.autocast(device.type, enabled=False))
+                stack.enter_context(model.passes(self.how))
+                if device.type == "cuda":
+                    stack.enter_context(without_tf32())
+                if not self.network_weights:
+                    stack.enter_context(model.net.mode("stored"))
+                yield self.recorded
+        finally:
+            self.recorded = None
+
+    def _leave_out_unused(self, gradient: Gradient) -> None:
+        """A parameter of the method's own that the loss did not use, such as a teacher's, must not even decay."""
+        if self.copied_weights:
+            require(
+                self.copied_weights <= set(gradient.unreached),
+                "the loss would train a copy of the network. Freeze a teacher with requires_grad_(False); "
+                "to train the copy, list its parameters in a Train phase",
+            )
+        if unused := [parameter for parameter in gradient.unreached if parameter not in self.network_weights]:
+            gradient.split_off(unused)
+
+    @contextmanager
+    def other_heads_held(self, gradient: Gradient) -> Iterator[None]:
+        """An optimiser's own weight decay would shrink the heads that the step's loss did not use."""
+        head = [weight for weight in self.method.model.net.head.parameters() if weight in self.network_weights]
+        unused = ~self.own_outputs
+        for values in gradient.tensors(head):
+            unused = unused & (values.reshape(len(values), -1) == 0).all(1)
+        before = [weight.clone() for weight in head]
+        yield
+        for weight, old in zip(head, before, strict=True):
+            weight.copy_(torch.where(unused.view(-1, *[1] * (weight.ndim - 1)), old, weight))
+
+    def record(self, name: str, value: Tensor | float) -> Tensor:
+        assert self.recorded is not None
+        if not isinstance(value, Tensor):
+            value = torch.full((), float(value), device=self.method.device)
+        require(value.numel() == 1, f"{name} must be one number, but has the shape {tuple(value.shape)}")
+        value = value.reshape(()) if value.ndim else value
+        self.recorded[name] = value.detach() if value.is_floating_point() else value.float()
+        return value
+
+    @property
+    def steps_this_epoch(self) -> int:
+        return self.counts.total()
+
+    def epoch_means(self) -> dict[str, float]:
+        sums: dict[str, float] = {}
+        counts: Counter[str] = Counter()
+        for names, values in self.sums.items():
+            for name, value in zip(names, values.tolist(), strict=True):
+                sums[name] = sums.get(name, 0.0) + value
+                counts[name] += self.counts[names]
+        means = {name: total / counts[name] for name, total in sums.items()}
+        return means | {"loss/total": sum(value for name, value in means.items() if name.startswith("loss/"))}

@@ -1,0 +1,71 @@
+"""Every use of a private part of torch, Lightning or TensorBoard, so that an upgrade can break only this file."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+BatchNorm = _BatchNorm  # the base of batch norm in any number of dimensions
+
+# Arithmetic on two lists of tensors, pair by pair, in a few kernels. A final underscore means in place.
+add_all, add_all_ = torch._foreach_add, torch._foreach_add_
+subtract_all, subtract_all_ = torch._foreach_sub, torch._foreach_sub_
+multiply_all_, add_products_all_, copy_all_ = torch._foreach_mul_, torch._foreach_addcmul_, torch._foreach_copy_
+
+# What ``vars(module)`` calls a module's registers.
+CHILDREN, PARAMETERS, BUFFERS, UNSAVED_BUFFERS = "_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"
+
+
+def own_buffers(module: nn.Module) -> dict[str, Any]:
+    """The live dictionary: a change to it changes the module."""
+    return module._buffers
+
+
+def is_hook_register(attribute: str) -> bool:
+    return attribute.startswith("_") and "hook" in attribute
+
+
+class TakesSavedShapes(nn.Module):
+    """Loading gives it the buffers that were saved, whatever their names and shapes."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        for key, value in state_dict.items():
+            name = key.removeprefix(prefix)
+            if (
+                key.startswith(prefix)
+                and "." not in name
+                and isinstance(value, Tensor)
+                and name not in self._parameters
+            ):
+                self.register_buffer(name, torch.empty_like(value))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+
+def count_step(trainer: Any) -> None:
+    """Lightning counts steps inside its optimiser wrapper, which cllight's updates go around."""
+    trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
+
+
+def leave_signals_alone(trainer: Any) -> None:
+    """Lightning answers SIGTERM with status 0, after a broadcast that the other ranks do not expect."""
+    vars(trainer._signal_connector)["register_signal_handlers"] = lambda: None
+    vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+
+
+def synchronises_batch_norm(trainer: Any) -> bool:
+    return getattr(trainer.strategy, "_layer_sync", None) is not None
+
+
+def start_method(trainer: Any) -> str:
+    """How the trainer starts its other ranks."""
+    return getattr(trainer.strategy, "_start_method", "")
+
+
+def add_summary(writer: Any, summary: Any, step: int) -> None:
+    writer._get_file_writer().add_summary(summary, step)
+
+
+def writer_options(logger: Any) -> dict[str, Any]:
+    """What a ``TensorBoardLogger`` will pass to its writer."""
+    return logger._kwargs

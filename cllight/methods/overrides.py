@@ -1,0 +1,29 @@
+"""Refuse a method whose overrides would be ignored, or would stop the loop, as soon as its class is made."""
+
+import inspect
+
+from cllight.engine.trainer_settings import GRADIENT_HOOKS
+from cllight.errors import require
+
+NEVER_CALLED = {
+    "training_step": "override loss(batch)",
+    **dict.fromkeys(("validation_step", "on_validation_epoch_end"), "override validate(), or use on_train_epoch_end"),
+    **dict.fromkeys(("backward", "configure_gradient_clipping", *GRADIENT_HOOKS), "override constrain(gradient)"),
+    **dict.fromkeys(("optimizer_step", "optimizer_zero_grad"), "override update(gradient)"),
+    "lr_scheduler_step": "return a torch scheduler from configure_optimizers",
+    **dict.fromkeys(("train_dataloader", "val_dataloader"), "override training_examples()"),
+}
+# The loop runs through these.
+MUST_CALL_BASE = (
+    "setup", "on_fit_start", "on_train_epoch_start", "on_train_epoch_end", "on_save_checkpoint", "on_load_checkpoint",
+    "get_extra_state", "set_extra_state", "prepare_phase",
+)  # fmt: skip
+
+
+def check_overrides(method: type) -> None:
+    own = vars(method)
+    for hook, advice in NEVER_CALLED.items():
+        require(hook not in own, f"{method.__name__}.{hook} cannot be used in a method: {advice}")
+    for hook in MUST_CALL_BASE:
+        calls_base = hook not in own or hook in inspect.unwrap(own[hook]).__code__.co_names
+        require(calls_base, f"{method.__name__}.{hook} must call super().{hook}")

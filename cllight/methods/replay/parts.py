@@ -1,0 +1,62 @@
+"""The replay memory that a method owns."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from cllight.callbacks.base import MethodView, Part
+from cllight.data import Batch, Examples, Stream
+from cllight.errors import require_positive
+from cllight.memory.replay import Reservoir
+from cllight.model import TaskModel
+
+Write = Literal["during", "after", "evenly"]
+
+
+class Replay(Reservoir, Part):
+    """A reservoir to which each example is offered once.
+
+    It is written ``during`` a task's first epoch, through ``remember``, as ER and DER++ were published, or ``after``
+    the task. Then the whole reservoir serves the old tasks, and its logits are those of the trained network.
+    ``evenly`` is ``after`` with the same room for each class; a learner always uses it, so that a rare class is kept.
+    """
+
+    def __init__(self, size: int, write: Write = "during") -> None:
+        super().__init__(size)
+        require_positive(memory_size=size)
+        self.write = write
+
+    def build(self, method: MethodView) -> None:
+        self.write = "evenly" if method.stream.balances_classes else self.write
+
+    def is_being_written(self, method: MethodView) -> bool:
+        return self.write == "during" and method.cursor.task_epochs == 0
+
+    def remember(self, method: MethodView, batch: Batch, logits: Tensor | None = None) -> None:
+        """Call it in each step, after recalling."""
+        if self.is_being_written(method):
+            self.offer(batch, logits)
+
+    def recall(self, stream: Stream, count: int) -> Batch:
+        """Up to ``count`` random examples, augmented like new ones."""
+        return stream.augmented(self[self.draw(count)])
+
+    def joined(self, stream: Stream, batch: Batch) -> Batch:
+        """With as many recalled examples after it."""
+        return batch.join(self.recall(stream, len(batch.y))) if len(self) else batch
+
+    def on_task_end(self, method: MethodView) -> None:
+        """Only the examples that get in are run through the network."""
+        task = method.task
+        if self.write == "evenly":
+            self.add(*_with_logits(method.model, task.index, task.train.sample_evenly(self.capacity)))
+            self.trim_evenly()
+        elif self.write == "after" and (winners := self.admit(len(task.train))):
+            chosen = task.train.subset(torch.tensor(list(winners.values()), device=task.train.rows.device))
+            self.put(list(winners), *_with_logits(method.model, task.index, chosen))
+
+
+def _with_logits(model: TaskModel, task: int, examples: Examples) -> tuple[Batch, Tensor]:
+    with model.inference(task):
+        return examples[:], torch.cat([logits for _, logits in model.predictions(examples)])

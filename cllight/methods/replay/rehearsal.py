@@ -1,0 +1,93 @@
+"""Methods that rehearse from a reservoir."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cllight.data.examples import Batch
+from cllight.errors import require_non_negative
+from cllight.methods.base import Method
+from cllight.methods.replay.parts import Replay, Write
+from cllight.networks import CNN, MLP
+
+
+def logit_loss(weight: float, logits: Tensor, stored: Tensor, unused: Tensor) -> Tensor:
+    """The weighted mean squared error over the outputs that each example's task can see."""
+    return weight * (logits - stored).square().sum() / (~unused).sum()
+
+
+class ER(Method):
+    """Experience replay (Chaudhry et al., 2019): join each batch with as many examples from the reservoir.
+
+    Args:
+        memory_size: Examples in the reservoir.
+        write: ``during`` a task's first epoch, as published, or ``after`` the task. ``evenly`` is ``after`` with the
+            same room for each class.
+    """
+
+    static_step = True
+
+    def __init__(self, memory_size: int = 200, write: Write = "during", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.reservoir = Replay(memory_size, write)
+
+    def step_is_static(self) -> bool:
+        return not self.reservoir.is_being_written(self)
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        terms = super().loss(self.reservoir.joined(self.stream, batch))
+        self.reservoir.remember(self, batch)
+        return terms
+
+
+class DERPlusPlus(Method):
+    """DER++ (Buzzega et al., 2020): match the stored logits of one memory batch and the labels of another.
+
+    Args:
+        alpha: The weight of the logits' mean squared error.
+        beta: The weight of the labels' cross-entropy.
+        memory_size: Examples in the reservoir.
+        write: ``during`` a task's first epoch, as published, or ``after`` the task. ``evenly`` is ``after`` with the
+            same room for each class.
+    """
+
+    static_step = True
+
+    def __init__(
+        self, alpha: float = 0.1, beta: float = 0.5, memory_size: int = 200, write: Write = "during", **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        require_non_negative(alpha=alpha, beta=beta)
+        self.alpha, self.beta, self.reservoir = alpha, beta, Replay(memory_size, write)
+
+    def what_to_lower(self) -> str:
+        return "--model.alpha or --model.lr"
+
+    def step_is_static(self) -> bool:
+        return not self.reservoir.is_being_written(self)
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        count, held = len(batch.y), len(self.reservoir)
+        if not held:
+            logits, rehearsal = self.logits(batch), {}
+        else:
+            matched, labelled = self.reservoir.draw(count), self.reservoir.draw(count)
+            if held < 2 * count and self.settings.fast_paths and self._deterministic():
+                # The two batches overlap, so one pass over the whole reservoir is less work.
+                logits, old = self.logits(batch.join(self.reservoir.everything())).split([count, held])
+                first, second = old[matched], old[labelled]
+            else:
+                recalled = self.stream.augmented(self.reservoir[torch.cat([matched, labelled])])
+                logits, first, second = self.logits(batch.join(recalled)).split([count, len(matched), len(labelled)])
+            stored, tasks = self.reservoir.logits[matched], self.reservoir.task[matched]
+            rehearsal = {
+                "logits": logit_loss(self.alpha, first, stored, self.heads.unused[tasks]),
+                "labels": self.beta * self.task_loss(second, self.reservoir.y[labelled]),
+            }
+        self.reservoir.remember(self, batch, logits)
+        return {"task": self.task_loss(logits, batch.y)} | rehearsal
+
+    def _deterministic(self) -> bool:
+        """Whether an example's logits are the same each time it appears in a step."""
+        return isinstance(self.net.body, MLP | CNN) and not self.stream.crop_padding and not self.stream.flip

@@ -1,0 +1,31 @@
+"""jsonargparse's errors, in one line."""
+
+import argparse
+import difflib
+import re
+from collections.abc import Iterable
+
+from cllight.errors import CllightError
+
+SCAFFOLDING = (
+    "Parser key", "Does not validate", "Subtypes:", "Errors:", "Problem with", "Given value", "Expected a path",
+    "Expected a <class 'NoneType'>",
+)  # fmt: skip
+
+
+def one_line(error: argparse.ArgumentError, options: Iterable[str]) -> CllightError:
+    """jsonargparse explains a bad value with a tree of every type it tried. Keep the path and the leaf."""
+    text = str(error)
+    unknown = re.search(r"""Option '(.+?)' is not accepted|unrecognized arguments: (\S+)|accept option '(.+?)'""", text)
+    if unknown:
+        name = next(filter(None, unknown.groups()))
+        owners = re.findall(r"class_path '(.+?)'", text[: unknown.start()])
+        leaf = name.partition("=")[0].rpartition(".")[2]
+        close = difflib.get_close_matches(leaf, set(options) - {leaf}, n=1)
+        where = f" for {owners[-1]}" if owners else ""
+        return CllightError(f"unknown option {name}{where}" + (f"; did you mean {close[0]}?" if close else ""))
+    path = ".".join(re.findall(r'Parser key "(.+?)"', text))
+    lines = [line.strip(" -") for line in text.splitlines()]
+    causes = [line for line in lines if line and not line.startswith(SCAFFOLDING)] or lines
+    cause = re.sub(r"<class '(.+?)'>|typing\.", r"\1", " ".join(dict.fromkeys(causes)))
+    return CllightError(f"{path}: {cause}" if path else cause)
