@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 import torch
@@ -20,6 +22,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("CLLIGHT_DATA", str(tmp_path / "user data"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     torch.manual_seed(0)
+    logging.getLogger("cllight").setLevel(logging.NOTSET)  # a table's cell that runs in this process raises it
 
 
 @pytest.fixture

@@ -342,6 +342,8 @@ def _copy_network(method):
 @pytest.mark.parametrize(
     ("method", "options", "cause"),
     [
+        (careless(build=lambda self: setattr(self, "model", nn.Linear(1, 1))), (), "self.model belongs to cllight"),
+        (careless(build=lambda self: setattr(self, "features", [])), (), "self.features belongs to cllight"),
         (careless(prepare_task=_make_module), (), "make extra.weight in on_task_start or build"),
         (careless(EWC, on_task_start=_grow), (), "keeps an importance for each weight"),
         (careless(on_task_start=_grow_head), (), "all 6 outputs from the start"),

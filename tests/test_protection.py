@@ -151,4 +151,4 @@ def test_lss_keeps_nothing_the_size_of_the_weights(data):
         for name in ("sgp", "lss_sgp")
     }
     extra = results("lss_sgp")["state_bytes"] - results("sgp")["state_bytes"]
-    assert extra < sizes["sgp"].layers[0].weight.nbytes / 20
+    assert extra < sizes["sgp"].model.layers[0].weight.nbytes / 20

@@ -208,13 +208,13 @@ def test_directions_rebuild_any_matrix_of_any_rank(seed):
 def test_ogd_projects_off_gradients_that_repeat_each_other(seed, dtype, tolerance, rank):
     torch.manual_seed(seed)
     layer, memory = Layer("layer", torch.zeros(4, 30, dtype=dtype), None), OutputGradients().to(dtype)
-    span, rows = torch.randn(rank, 30), []
+    memory.layers, span, rows = [layer], torch.randn(rank, 30), []
     for _ in range(8):
         deltas, inputs = torch.randn(10, 1, 4), torch.randn(10, rank) @ span
         rows.append((deltas.mT * inputs[:, None]).flatten(1))
-        memory.add([layer], [Block(layer, deltas.to(dtype), inputs.to(dtype))])
+        memory.add([Block(layer, deltas.to(dtype), inputs.to(dtype))])
     jacobian, gradient = torch.cat(rows), torch.randn(120)
     expected = gradient - torch.linalg.pinv(jacobian, rtol=1e-10) @ (jacobian @ gradient)
-    (found,) = memory.project([layer], [gradient.view(4, 30).to(dtype)])
+    (found,) = memory.project([gradient.view(4, 30).to(dtype)])
     assert len(memory) == 80 and len(memory.whitening) == min(80, 4 * rank)
     assert_allclose(found.flatten(), expected, atol=tolerance)

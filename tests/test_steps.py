@@ -49,7 +49,7 @@ class Literal(TaskCallback):
         return torch.stack(terms).mean()
 
     def head(self, method, task):
-        outputs = method.stream.tasks[task].outputs if method.heads.separate else range(6)
+        outputs = method.stream.tasks[task].outputs if method.model.heads.separate else range(6)
         return slice(outputs.start, outputs.stop)
 
     def snapshot(self, method):
@@ -153,7 +153,7 @@ class LiteralLwF(Literal):
         done = method.cursor.task
         heads = (
             [self.head(method, task) for task in range(done)]
-            if method.heads.separate
+            if method.model.heads.separate
             else [slice(2 * done)] * (done > 0)
         )
         terms = [
@@ -290,9 +290,11 @@ class NarrowMaps(nn.Sequential):
 def test_narrow_convolutions_step_as_dense_ones_do(data, method, monkeypatch):
     settings = ("--trainer.precision=64-true", "--data.batch_size=11", "--model.network=test_steps.NarrowMaps")
     factored = fit(data, "factored", method, *settings)
-    assert set(factored.shared_layers) <= set(factored.task_gradient(factored.task.train[:11])._factors)
+    assert set(factored.model.shared_layers) <= set(factored.task_gradient(factored.task.train[:11])._factors)
     monkeypatch.setattr(Call, "narrow", False)
-    torch.testing.assert_close(factored.weights, fit(data, "dense", method, *settings).weights, rtol=0, atol=1e-10)
+    torch.testing.assert_close(
+        factored.model.weights, fit(data, "dense", method, *settings).model.weights, rtol=0, atol=1e-10
+    )
 
 
 @pytest.mark.parametrize(("network", "noisy"), [("cllight.networks.MLP", True), ("test_steps.Smooth", False)])

@@ -97,7 +97,8 @@ class OwnState:
 
     def _is_watched(self, module: nn.Module, name: str) -> bool:
         if module is self.method:
-            return name not in self.left_out and not is_hook_register(name)
+            stands_in = callable(getattr(type(module), name, None))  # as Lightning's wrappers for several ranks do
+            return name not in self.left_out and not is_hook_register(name) and not stands_in
         if isinstance(module, Memory) and name in (BUFFERS, "training"):
             return False
         return name in (*REGISTERS, "training") if _is_cllights(module) else not is_hook_register(name)

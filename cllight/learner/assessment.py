@@ -76,7 +76,7 @@ def assess(method: Method, stream: FolderStream) -> tuple[Assessment, list[Answe
     """In one pass over the examples that the learner holds."""
     papers, per_class = exams(method, stream, learnt=len(stream.tasks)), stream.sample_size
     labels, keys = torch.cat([exam.labels for exam in papers]), torch.cat([exam.keys for exam in papers])
-    one_head = not method.heads.separate or len(papers) == 1
+    one_head = not method.model.heads.separate or len(papers) == 1
     overall = _Evidence(range(len(stream.classes)), labels, keys, per_class) if one_head else None
     answers, task_confidence = [], []
     for task, exam in zip(stream.tasks, papers, strict=True):

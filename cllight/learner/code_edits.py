@@ -25,7 +25,7 @@ class RememberCode(Callback):
         self.digests = fit.code.digests
 
     def on_save_checkpoint(self, trainer: Trainer, method: Any, checkpoint: dict[str, Any]) -> None:
-        if self.digests and method.cursor.epoch == 0:
+        if self.digests and not method.cursor.started:
             checkpoint["user_code"] = {"digests": self.digests, "answers": _answers(method)}
 
 
@@ -34,7 +34,7 @@ def edited_files(fit: Fit, saved: dict[str, Any]) -> str:
     return files_of(differing(saved["user_code"]["digests"], fit.code.digests)) if "user_code" in saved else ""
 
 
-def load_saved_state(fit: Fit, saved: dict[str, Any]) -> None:
+def load_saved_state(fit: Fit, saved: dict[str, Any], device: torch.device) -> None:
     """Into ``fit.model``, which is built. Refuses if an edit has changed what that state means."""
     edited = edited_files(fit, saved)
     refusal = CllightError(
@@ -42,7 +42,7 @@ def load_saved_state(fit: Fit, saved: dict[str, Any]) -> None:
         "put the code back as it was, and give the new version to a new learner"
     )
     try:
-        fit.model.load_state_dict(saved["state_dict"])
+        fit.model.restore(saved, device)
     except RuntimeError as error:
         if edited:
             raise refusal from error

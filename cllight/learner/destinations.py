@@ -32,7 +32,7 @@ def _is_export(file: Path) -> bool:
             return True
     if _member(file, f"extra/{EXPORT_STAMP}"):
         return True
-    return b"L__self__,,cllight.learner.export.Deployed" in _member(file, "models/model.json")
+    return b"L__self__,,cllight.learning.export.Deployed" in _member(file, "models/model.json")
 
 
 def _is_forecast_plot(file: Path) -> bool:

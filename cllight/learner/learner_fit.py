@@ -13,7 +13,7 @@ from cllight.data.images import Framing
 from cllight.data.listing import Columns, class_name
 from cllight.errors import require
 from cllight.learner.assessment import Assessment, assess
-from cllight.learner.code_edits import edited_files
+from cllight.learner.code_edits import edited_files, load_saved_state
 from cllight.learner.scores import tell
 from cllight.learner.store import STREAM_KEY, Checkpoint, LearnerFolder
 from cllight.methods import Method
@@ -57,7 +57,7 @@ class LearnerFit(Fit):
         trainer = self.config["trainer"]
         require(not trainer["default_root_dir"], "a learner lives in RUN, so --trainer.default_root_dir cannot be set")
         require(
-            not self.model.diagnostics and not self.model.settings.batch_statistics,
+            not self.model.diagnostics and not self.model.model_settings.batch_statistics,
             "diagnostics and batch_statistics are for benchmarks",
         )
         self.device, body = self.trainer.strategy.root_device, self.model.body
@@ -131,7 +131,7 @@ class LearnerFit(Fit):
         """The saved method, ready to predict."""
         assert self.saved
         self.model.attach(self.datamodule, self.trainer.precision)
-        self.model.restore(self.saved, self.device)
+        load_saved_state(self, self.saved, self.device)
         return self.model.requires_grad_(False)
 
     def assessment(self) -> Assessment:

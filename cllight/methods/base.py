@@ -31,7 +31,7 @@ from cllight.errors import CllightError, require, require_non_negative, require_
 from cllight.memory import TensorList
 from cllight.memory.replay import ExampleMemory
 from cllight.methods.decay import Decay
-from cllight.methods.overrides import check_overrides
+from cllight.methods.overrides import check_attributes, check_overrides
 from cllight.model import TaskModel
 from cllight.model.evaluation import Score, evaluate
 from cllight.model.heads import TaskHeads
@@ -40,6 +40,8 @@ from cllight.networks import MLP, Backbone
 from cllight.networks.classifier import Classifier, Statistics
 from cllight.pictures import Curves, Points
 from cllight.seeding import reseed
+
+MADE_WHEN_BUILT = ("stream", "net", "model", "statistics")
 
 
 class Method(LightningModule):
@@ -107,7 +109,7 @@ class Method(LightningModule):
         require(not (callable(optimizer) and momentum), "give a torch optimiser its own --model.optimizer.momentum")
         self.automatic_optimization = False
         vars(self)["body"] = MLP() if network is None else network  # becomes a submodule inside ``net``
-        self.settings = Settings(objective, batch_statistics, fast_paths=fast_paths)
+        self.model_settings = Settings(objective, batch_statistics, fast_paths=fast_paths)
         self.schedule = Schedule(schedule, epochs, lr, patience, lr_divisor, min_lr)
         self.optimizer_kind, self.momentum, self.schedule_interval = optimizer, momentum, schedule_interval
         self.clip_norm, self.diagnostics = clip_norm, diagnostics
@@ -117,7 +119,9 @@ class Method(LightningModule):
         self.measurements: dict[str, Any] = {}  # whatever is put here joins the task's entry in results.json
         self.parts: list[Part] = []
         self.trained: list[Tensor] = []  # in the phase under way
-        later = {"stream", "model", "_machinery", "configure_optimizers"}
+        self._as_made = {name: getattr(self, name) for name in ("loop", "best", "parts", "body", "trained")}
+        self._as_made |= dict.fromkeys(MADE_WHEN_BUILT)
+        later = {*MADE_WHEN_BUILT, "_machinery"}
         self._machinery = (set(vars(self)) - subclass_attributes) | later
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -161,7 +165,7 @@ class Method(LightningModule):
 
     def make_classifier(self, body: nn.Module, example: Tensor) -> Classifier:
         stream = self.stream
-        return Classifier(body, example, len(stream.classes), stream.mean, stream.std, self.settings.fast_paths)
+        return Classifier(body, example, len(stream.classes), stream.mean, stream.std, self.model_settings.fast_paths)
 
     def build(self) -> None:
         """Make memories and modules, and check settings, once the network and the tasks exist."""
@@ -191,7 +195,9 @@ class Method(LightningModule):
             by_rate.setdefault(self.relative_rate(parameter), []).append(parameter)
         schedule = self._training.schedule
         groups = [{"params": parameters, "lr": schedule.lr * share} for share, parameters in by_rate.items()]
-        optimizer = make_optimizer(self.optimizer_kind, groups, schedule.lr, self.momentum, self.settings.fast_paths)
+        optimizer = make_optimizer(
+            self.optimizer_kind, groups, schedule.lr, self.momentum, self.model_settings.fast_paths
+        )
         if not callable(schedule.kind):
             return optimizer
         return [optimizer], [{"scheduler": schedule.kind(optimizer), "interval": self.schedule_interval}]
@@ -415,16 +421,17 @@ class Method(LightningModule):
             require(same, "this method was built for other tasks; make a new one")
             self.stream = stream
             return
-        for name in ("net", "model", "stream", "heads", "statistics"):
-            require(not hasattr(self, name), f"self.{name} belongs to cllight; give your attribute another name")
+        check_attributes(self, Method, self._as_made)
         self.stream = stream
         reseed("weights", self.cursor.seed)
-        self.net, self.heads = self.make_classifier(self.body, stream.example), heads
-        settings = self.settings._replace(batch_size=stream.batch_size, half_precision=precision == "bf16-mixed")
+        self.net, self._task_heads = self.make_classifier(self.body, stream.example), heads
+        settings = self.model_settings._replace(batch_size=stream.batch_size, half_precision=precision == "bf16-mixed")
         # Its modules are registered here instead, so that a checkpoint's names are ``net.*`` and ``statistics.*``.
         vars(self)["model"] = TaskModel(self.net, heads, stream.example, settings)
         self.statistics, self.model.handlers = self.model.statistics, self.handlers
+        made = {name: getattr(self, name) for name in MADE_WHEN_BUILT}
         self.build()
+        check_attributes(self, Method, self._as_made | made)
         self.model.find_layers(building=True)
         owned = [value for value in (*vars(self).values(), *self.children()) if isinstance(value, Part)]
         self.parts = sorted(owned, key=lambda part: part is self.diagnostics)  # which looks at what the others kept

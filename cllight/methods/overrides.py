@@ -1,9 +1,13 @@
 """Refuse a method whose overrides would be ignored, or would stop the loop, as soon as its class is made."""
 
 import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
 
 from cllight.engine.trainer_settings import GRADIENT_HOOKS
-from cllight.errors import require
+from cllight.errors import CllightError, require
 
 NEVER_CALLED = {
     "training_step": "override loss(batch)",
@@ -27,3 +31,12 @@ def check_overrides(method: type) -> None:
     for hook in MUST_CALL_BASE:
         calls_base = hook not in own or hook in inspect.unwrap(own[hook]).__code__.co_names
         require(calls_base, f"{method.__name__}.{hook} must call super().{hook}")
+
+
+def check_attributes(method: nn.Module, base: type, expected: Mapping[str, Any]) -> None:
+    """Refuse an attribute that has taken the place of one of ``base``'s functions, or of what ``expected`` holds."""
+    own = (vars(method).keys() | dict(method.named_children()).keys()) - {"configure_optimizers"}
+    taken = [name for name in own if inspect.isfunction(vars(base).get(name))]
+    taken += [name for name, value in expected.items() if getattr(method, name, None) is not value]
+    if taken:
+        raise CllightError(f"self.{taken[0]} belongs to cllight; give your attribute another name")

@@ -40,7 +40,9 @@ class ClosedForm(Method):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.fitting, self.held_out = self.new_moments(), self.new_moments()
-        self.settings = self.settings._replace(batch_statistics=False)  # the head is fitted on the stored ones
+        self.model_settings = self.model_settings._replace(
+            batch_statistics=False
+        )  # the head is fitted on the stored ones
         self.seen = ClassCounts()
 
     def new_moments(self) -> Moments:

@@ -38,7 +38,7 @@ class Probed(Method):
     def mixes_tasks(self) -> bool:
         """A shared head has one set of statistics. Probes run on it, beside a batch run on its own, would teach the
         network to answer with old classes whenever it is tested. So there they join the batch."""
-        return bool(self.net.norms) and not self.heads.separate and not self.settings.batch_statistics
+        return bool(self.net.norms) and not self.model.heads.separate and not self.model_settings.batch_statistics
 
     def prepare_task(self) -> None:
         # Probes are run as they were when their logits were stored, which with batch norm differs for each task.

@@ -47,7 +47,7 @@ class Spectral(Probed):
     def build(self) -> None:
         for task in filter(lambda task: len(task.train), self.stream.tasks):
             probes = min(self.probe_count, len(task.train))
-            outputs = len(task.outputs if self.heads.separate else self.stream.classes)
+            outputs = len(task.outputs if self.model.heads.separate else self.stream.classes)
             size = f"{probes} probes × {outputs} outputs = {probes * outputs}"
             require(
                 self.k == "auto" or self.k <= probes * outputs, f"k is {self.k}, but the kernel has only {size} modes"

@@ -76,5 +76,5 @@ class CoresetReplay(Method):
         return {
             "task": self.task_loss(new_logits, batch.y),
             "labels": self.beta * self.task_loss(old_logits, old.y),
-            "logits": logit_loss(self.alpha, old_logits, self.memory.logits[slots], self.heads.unused[old.task]),
+            "logits": logit_loss(self.alpha, old_logits, self.memory.logits[slots], self.model.heads.unused[old.task]),
         }

@@ -73,7 +73,7 @@ class DERPlusPlus(Method):
             logits, rehearsal = self.logits(batch), {}
         else:
             matched, labelled = self.reservoir.draw(count), self.reservoir.draw(count)
-            if held < 2 * count and self.settings.fast_paths and self._deterministic():
+            if held < 2 * count and self.model_settings.fast_paths and self._deterministic():
                 # The two batches overlap, so one pass over the whole reservoir is less work.
                 logits, old = self.logits(batch.join(self.reservoir.everything())).split([count, held])
                 first, second = old[matched], old[labelled]
@@ -82,7 +82,7 @@ class DERPlusPlus(Method):
                 logits, first, second = self.logits(batch.join(recalled)).split([count, len(matched), len(labelled)])
             stored, tasks = self.reservoir.logits[matched], self.reservoir.task[matched]
             rehearsal = {
-                "logits": logit_loss(self.alpha, first, stored, self.heads.unused[tasks]),
+                "logits": logit_loss(self.alpha, first, stored, self.model.heads.unused[tasks]),
                 "labels": self.beta * self.task_loss(second, self.reservoir.y[labelled]),
             }
         self.reservoir.remember(self, batch, logits)
