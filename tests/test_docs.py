@@ -42,15 +42,21 @@ def only_run():
 
 def test_a_new_method_and_a_new_network(monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    for name, source in zip(("steady", "wide"), blocks("extending.md", "python"), strict=True):
+    steady, nearest, _, wide = blocks("extending.md", "python")
+    for name, source in {"steady": steady, "nearest": nearest, "wide": wide}.items():
         assert len(source.splitlines()) <= 50
         Path(f"{name}.py").write_text(source)
-    method, network = commands("extending.md")
-    main(method[1:])
-    found = only_run()
-    assert found["acc"] > 80 and found["stored_examples"] == 120
-    main(network[1:])
-    assert only_run()["acc"] > 80
+    for command, stored in zip(commands("extending.md"), (120, 200, 0), strict=True):
+        main(command[1:])
+        found = only_run()
+        assert found["acc"] > 80 and found["stored_examples"] == stored
+
+
+def test_the_script_gives_what_the_command_gives():
+    names = {}
+    exec(blocks("extending.md", "python")[2], names)
+    main(["fit", "-c", "configs/benchmarks/split_digits.yaml", "-c", "configs/methods/er.yaml", "--model.write=during"])
+    assert names["method"].results()["matrix"] == only_run()["matrix"]
 
 
 def test_the_predictor_page():
