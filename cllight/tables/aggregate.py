@@ -25,7 +25,7 @@ def look_up(value: Any, path: str) -> Any:
     if not isinstance(value, list):
         return look_up(value.get(key), rest) if isinstance(value, dict) else None
     if key == "*":
-        found = [each for each in (look_up(item, rest) for item in value) if each is not None]
+        found = [number for item in value if (number := look_up(item, rest)) is not None]
         return fmean(found) if found else None
     return (
         look_up(value[int(key)], rest) if key.lstrip("-").isdigit() and -len(value) <= int(key) < len(value) else None
@@ -59,11 +59,11 @@ class Summary:
     def remarks(self) -> str:
         statuses = Counter(cell["status"] for cell in self.entry["cells"].values() if "status" in cell)
         remarks = [f"{count} {status}" if self.runs else status for status, count in statuses.items()]
-        chosen = [describe({name: value}) + self._edge(name) for name, value in self.entry["chosen"].items()]
+        chosen = [describe({name: value}) + self._end_of_range(name) for name, value in self.entry["chosen"].items()]
         remarks += [", ".join(chosen)] if chosen else []
         return "; ".join(remarks) if self.entry["cells"] else "not run"
 
-    def _edge(self, name: str) -> str:
+    def _end_of_range(self, name: str) -> str:
         """A winner at either end of a range may have been beaten by a value beyond it."""
         tried = [trial["values"][name] for trial in self.entry["tuning"]]
         if not all(isinstance(value, int | float) for value in tried) or len(set(tried)) < 3:

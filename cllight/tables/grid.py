@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cllight.errors import require
 from cllight.tables.code import OneVersion, without_edited_rows
 from cllight.tables.record import FORMAT, Cell, Entry, recorded_rows, report_outdated, with_earlier_cells, write_record
-from cllight.tables.spec import Row, Settings, Table
+from cllight.tables.schema import Row, Settings, Table
 from cllight.tables.workers import WorkerDied, Workers
 
 
@@ -47,7 +47,7 @@ class Grid:
         for (row, seed), cell in workers.map(
             jobs, lambda job: self._job(job[0], self.rows[job[0].name]["chosen"], job[1])
         ):
-            self.rows[row.name]["cells"][str(seed)] = self._noted(f"{row.name}, seed {seed}", cell, "acc")
+            self.rows[row.name]["cells"][str(seed)] = self._reported(f"{row.name}, seed {seed}", cell, "acc")
             self._save()
         self._save()
         return self.failures
@@ -78,7 +78,7 @@ class Grid:
             jobs, lambda job: self._job(job[0], job[0].candidates()[job[1]], 0, True)
         ):
             values = row.candidates()[index]
-            cell = self._noted(f"{row.name} with {describe(values)}", cell, "validation_acc")
+            cell = self._reported(f"{row.name} with {describe(values)}", cell, "validation_acc")
             kept = {name: cell[name] for name in ("validation_acc", "status", "reason", "code") if name in cell}
             trials[row.name][index] = {"values": values} | kept
         stuck = set()
@@ -96,7 +96,7 @@ class Grid:
     def _job(self, row: Row, values: Settings, seed: int, tuning: bool = False) -> Job:
         return Job([*row.arguments(values, self.options), f"--seed_everything={seed}"], tuning)
 
-    def _noted(self, name: str, cell: Cell | WorkerDied, score: str) -> Cell:
+    def _reported(self, name: str, cell: Cell | WorkerDied, score: str) -> Cell:
         if isinstance(cell, WorkerDied):
             cell = {"status": "failed", "reason": str(cell)}
         cell = self.one_version.checked(cell)

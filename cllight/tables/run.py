@@ -29,7 +29,7 @@ UNFINISHED = 75  # the exit status for work that a later call will finish, as in
 
 def _protocol_changes(options: Sequence[str]) -> list[str]:
     """The fit options that would change a cell's results."""
-    settings = [each.replace("=", " ", 1) for each in re.split(r"(?:^| )--?(?=[a-z])", " ".join(options))[1:]]
+    settings = [option.replace("=", " ", 1) for option in re.split(r"(?:^| )--?(?=[a-z])", " ".join(options))[1:]]
     names = [setting.partition(" ")[0] for setting in settings]
     require(
         not {"seed_everything", "trainer.default_root_dir"} & set(names),
