@@ -8,7 +8,7 @@ from typing import Any
 @contextmanager
 def setting(objects: Iterable[Any], **values: Any) -> Iterator[None]:
     """Give plain attributes other values for a while, bypassing the slow ``nn.Module.__setattr__``."""
-    before = [(vars(each), {name: getattr(each, name) for name in values}) for each in objects]
+    before = [(vars(owner), {name: getattr(owner, name) for name in values}) for owner in objects]
     for attributes, _ in before:
         attributes.update(values)
     try:

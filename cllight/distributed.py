@@ -61,7 +61,7 @@ def same_on_all_ranks(value: Any) -> bool:
     values = [value] * world_size()
     if len(values) > 1:
         dist.all_gather_object(values, value)
-    return all(each == values[0] for each in values)
+    return all(other == values[0] for other in values)
 
 
 class _AllSum(torch.autograd.Function):

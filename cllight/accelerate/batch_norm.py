@@ -65,7 +65,7 @@ class _Folding:
             0.0,
             (False, True, True),
         )
-        return [each.view(self.pixels, -1).sum(0) for each in folded[1:]]
+        return [sums.view(self.pixels, -1).sum(0) for sums in folded[1:]]
 
     def combine(self, constant: Tensor, *terms: tuple[Tensor, Tensor]) -> Tensor:
         """constant + Σ coefficient · map, with one constant and one coefficient for each channel."""
@@ -73,7 +73,8 @@ class _Folding:
         for coefficient, x in terms:
             x = self.fold(x)
             shift, scale = (
-                each.repeat(self.pixels).view(-1, *[1] * (x.ndim - 2)).to(x.dtype) for each in (constant, coefficient)
+                vector.repeat(self.pixels).view(-1, *[1] * (x.ndim - 2)).to(x.dtype)
+                for vector in (constant, coefficient)
             )
             total = torch.addcmul(shift, x, scale) if total is None else total.addcmul_(x, scale)
         assert total is not None
@@ -105,7 +106,8 @@ class _BatchNorm(torch.autograd.Function):
             )
         else:
             means, variances = (
-                each.view(folding.pixels, -1) for each in torch.batch_norm_update_stats(folding.fold(x), None, None, 0)
+                statistic.view(folding.pixels, -1)
+                for statistic in torch.batch_norm_update_stats(folding.fold(x), None, None, 0)
             )
             mean, variance = means.mean(0), variances.mean(0) + means.var(0, correction=0)
             inverse_std = (variance + eps).rsqrt()
@@ -145,7 +147,9 @@ class _BatchNormBackward(torch.autograd.Function):
         common = -scale * inverse_std.square() / count
         on_u, on_delta, on_hat = common * delta_hat, common * u_hat, common * (inner - 2 * u_hat * delta_hat / count)
         if of_scale is not None or of_shift is not None:
-            of_scale, of_shift = (torch.zeros_like(mean) if each is None else each for each in (of_scale, of_shift))
+            of_scale, of_shift = (
+                torch.zeros_like(mean) if gradient is None else gradient for gradient in (of_scale, of_shift)
+            )
             through = of_scale * inverse_std
             on_delta, on_hat = on_delta + through, on_hat - through * delta_hat / count
             of_delta += folding.combine(of_shift - through * mean, (through, x))

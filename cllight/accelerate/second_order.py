@@ -28,7 +28,9 @@ class _ConvolutionPartial(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, delta: Tensor, wanted: int, geometry: Geometry) -> Tensor:
-        ctx.save_for_backward(*(None if index == wanted else each for index, each in enumerate((x, weight, delta))))
+        ctx.save_for_backward(
+            *(None if index == wanted else argument for index, argument in enumerate((x, weight, delta)))
+        )
         ctx.wanted, ctx.geometry = wanted, geometry
         if wanted == OUTPUT:
             return F.conv2d(x, weight, None, *geometry)
@@ -48,7 +50,7 @@ class _ConvolutionPartial(torch.autograd.Function):
 
 
 def _partial(arguments: list[Tensor], wanted: int, geometry: Geometry) -> Tensor:
-    arguments = [each.detach() if index == wanted else each for index, each in enumerate(arguments)]
+    arguments = [argument.detach() if index == wanted else argument for index, argument in enumerate(arguments)]
     return _ConvolutionPartial.apply(*arguments, wanted, geometry)
 
 

@@ -51,7 +51,7 @@ def _attention(
         return F.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, *args, **kwargs)
     if attn_mask is not None and attn_mask.ndim == query.ndim and len(attn_mask) == len(query):
         attn_mask = _padded(shard, attn_mask)
-    query, key, value = (_padded(shard, each) for each in (query, key, value))
+    query, key, value = (_padded(shard, part) for part in (query, key, value))
     return shard.take(F.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, *args, **kwargs))
 
 
@@ -60,7 +60,7 @@ def _multi_head_attention(shard: Shard, *args: Any, **kwargs: Any) -> tuple[Tens
     dropout = args[10] if kwargs.get("training") else 0
     if not dropout or args[0].ndim != 3 or kwargs.get("key_padding_mask") is not None:
         return F.multi_head_attention_forward(*args, **kwargs)
-    inputs: Any = [_padded(shard, each.transpose(0, 1)).transpose(0, 1) for each in args[:3]]
+    inputs: Any = [_padded(shard, part.transpose(0, 1)).transpose(0, 1) for part in args[:3]]
     output, weights = F.multi_head_attention_forward(*inputs, *args[3:], **kwargs)
     return shard.take(output.transpose(0, 1)).transpose(0, 1), None if weights is None else shard.take(weights)
 

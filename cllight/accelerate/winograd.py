@@ -24,7 +24,7 @@ def _transforms(dtype: torch.dtype) -> tuple[Tensor, ...]:
         return torch.cat([finite, torch.eye(terms, dtype=torch.float64)[-1:]])
 
     maps = (evaluation(SPAN).inverse().T, evaluation(3), evaluation(TILE).T)
-    return tuple(torch.kron(each.contiguous(), each.contiguous()).to(dtype) for each in maps)
+    return tuple(torch.kron(matrix.contiguous(), matrix.contiguous()).to(dtype) for matrix in maps)
 
 
 @cache

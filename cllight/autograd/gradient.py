@@ -29,7 +29,9 @@ class Gradient:
             values = torch.autograd.grad(loss, parameters, create_graph=create_graph, allow_unused=True)
         dense = {parameter: value for parameter, value in zip(parameters, values, strict=True) if value is not None}
         gradient = Gradient(parameters, dense, factors)
-        for layer in [layer for layer in gradient._factors if any(each in dense for each in layer.parameters)]:
+        for layer in [
+            layer for layer in gradient._factors if any(parameter in dense for parameter in layer.parameters)
+        ]:
             gradient._multiply_out(layer)
         factored = {parameter for layer in gradient._factors for parameter in layer.parameters}
         gradient.unreached = [
@@ -50,7 +52,7 @@ class Gradient:
 
     def assign(self, values: Sequence[Tensor], parameters: Sequence[Tensor] | None = None) -> None:
         changed = dict(zip(self.parameters if parameters is None else parameters, values, strict=True))
-        for layer in [layer for layer in self._factors if any(each in changed for each in layer.parameters)]:
+        for layer in [layer for layer in self._factors if any(parameter in changed for parameter in layer.parameters)]:
             self._multiply_out(layer)
         self._dense |= changed
 
@@ -107,7 +109,11 @@ class Gradient:
         layers = self._factors | other._factors
         covered = {parameter for layer in layers for parameter in layer.parameters}
         terms = [self.layer_dot(layer, other) for layer in layers]
-        terms += [(self._dense[each] * other._dense[each]).sum() for each in self.parameters if each not in covered]
+        terms += [
+            (self._dense[parameter] * other._dense[parameter]).sum()
+            for parameter in self.parameters
+            if parameter not in covered
+        ]
         return torch.stack(terms).sum()
 
     def add(self, other: "Gradient", scale: Tensor) -> None:
@@ -119,7 +125,9 @@ class Gradient:
         for layer, (deltas, rows) in other._factors.items():
             own = self._factors[layer]
             self._factors[layer] = Factors(torch.cat([own.deltas, deltas * scale]), torch.cat([own.rows, rows]))
-        self._dense = {each: value.addcmul(other._dense[each], scale) for each, value in self._dense.items()}
+        self._dense = {
+            parameter: value.addcmul(other._dense[parameter], scale) for parameter, value in self._dense.items()
+        }
 
     def clip(self, norm: float) -> None:
         scale = (norm * self.dot(self).clamp_min(0).rsqrt()).clamp_max(1)

@@ -14,5 +14,5 @@ def crop_and_flip(images: Tensor, padding: int, flip: bool) -> Tensor:
     rows, columns = top + torch.arange(height, device=device), left + torch.arange(width, device=device)
     if flip:
         columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
-    each = torch.arange(count, device=device)
-    return padded[each[:, None, None], rows[:, :, None], columns[:, None, :]].movedim(-1, 1)
+    image = torch.arange(count, device=device)
+    return padded[image[:, None, None], rows[:, :, None], columns[:, None, :]].movedim(-1, 1)

@@ -94,7 +94,7 @@ class _Reader:
         for folder in folders:
             if _is_unlabelled(folder):
                 self.found.problems.append(f"{folder}: its name says that it is not a class")
-            elif split_named(folder.name) and any(class_name(each.name) in names for each in _other_than(folder)):
+            elif split_named(folder.name) and any(class_name(child.name) in names for child in _other_than(folder)):
                 self.found.problems.append(
                     f"{folder}: it is a split that lies beside its classes; move those into a folder named train"
                 )
@@ -227,10 +227,10 @@ def _refuse_broken_splits(folder: Path, children: list[Path], known: Collection[
 def _refuse_twins(children: list[Path]) -> None:
     """A training folder and another with the same folders inside are splits, under names that cannot be trusted."""
     for train in (child for child in children if "train" in _splits_hinted(child)):
-        inside = {each.name for each in _subfolders(train)}
+        inside = {child.name for child in _subfolders(train)}
         for other in children:
             suspect = other != train and (split_named(train.name) or _splits_hinted(other) - {"train"})
-            if suspect and (shared := sorted(inside & {each.name for each in _subfolders(other)})):
+            if suspect and (shared := sorted(inside & {child.name for child in _subfolders(other)})):
                 raise CllightError(
                     f"{train} and {other} both hold {some_of(shared)}, so they look like splits. If so, name them "
                     f"train and val or test, and move any other away; if {train.name} is a class, rename it or list "
@@ -243,7 +243,7 @@ def _refuse_split_among_plain_folders(children: list[Path]) -> None:
     divided = [child for child in children if _subfolders(child)]
     if len(divided) != 1 or split_named(divided[0].name) not in ("train", "test"):
         return
-    split, inside = divided[0], [each.name for each in _subfolders(divided[0])]
+    split, inside = divided[0], [child.name for child in _subfolders(divided[0])]
     others = [child.name for child in children if child != split]
     if set(inside) & set(others):  # a split beside its own classes, which is reported as one problem among the rest
         return

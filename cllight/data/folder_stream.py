@@ -183,7 +183,9 @@ class FolderStream(Stream):
         require(not wanted or class_name(wanted) not in taken, f"this learner already has a task named {wanted}")
         name = class_name(wanted or (source.resolve().name if source.is_dir() else source.stem))
         return next(
-            each for each in (name, *(f"{name} ({count + 2})" for count in range(len(taken)))) if each not in taken
+            candidate
+            for candidate in (name, *(f"{name} ({count + 2})" for count in range(len(taken))))
+            if candidate not in taken
         )
 
     def setup(self, stage: str | None = None) -> None:
@@ -207,9 +209,9 @@ class FolderStream(Stream):
         """Every class equally often, so that a rare one is not drowned."""
         labels = examples.labels.cpu()
         members = labels.argsort(stable=True).split(labels.unique(return_counts=True)[1].tolist())
-        each = -(-len(labels) // len(members))
+        per_class = -(-len(labels) // len(members))
         drawn = torch.cat(
-            [own[torch.randperm(len(own), generator=random)][torch.arange(each) % len(own)] for own in members]
+            [own[torch.randperm(len(own), generator=random)][torch.arange(per_class) % len(own)] for own in members]
         )
         return drawn[torch.randperm(len(drawn), generator=random)].to(examples.rows.device).split(self.batch_size)
 

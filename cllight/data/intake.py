@@ -74,7 +74,7 @@ class _Screen:
                 f"{first.path} and {entry.path}: the same image is labelled {first.label} and {entry.label}"
             )
         elif first.split != entry.split:
-            self.seen[key] = min(first, entry, key=lambda each: each.split != "train")
+            self.seen[key] = min(first, entry, key=lambda twin: twin.split != "train")
             self.problems.append(f"{first.path} and {entry.path}: the same image is in {first.split} and {entry.split}")
         else:
             self.repeats.append(entry.path)
@@ -133,7 +133,7 @@ def take_in(
 
     images = admitted()
     while chunk := list(islice(images, CHUNK * world_size())):  # the cache hands each rank a part
-        keys, pixels = [key for key, _ in chunk], np.stack([each for _, each in chunk])
+        keys, pixels = [key for key, _ in chunk], np.stack([image for _, image in chunk])
         inputs.append(cache.features(keys, partial(_rows_on, device, pixels)).numpy() if cache else pixels)
     if screen.problems and not skip_problems:
         _refuse(source, screen.problems)

@@ -37,7 +37,7 @@ class FeatureMemory(Memory):
     """One layer's orthonormal basis M, with how each task used it. A task's own basis is some columns of M."""
 
     basis: Tensor
-    sensitivity: Tensor  # the loss-sensitive weight of each column (Eq. 6)
+    sensitivity: Tensor  # for each column m, Σ over tasks of Σᵢⱼ Fᵢⱼ mⱼ², with F the task's diagonal Fisher
 
     def __init__(self, width: int) -> None:
         super().__init__(basis=torch.empty(width, 0), sensitivity=torch.empty(0))
@@ -61,7 +61,7 @@ class FeatureMemory(Memory):
         return self.basis.index_select(1, self.members[task])
 
     def add_sensitivity(self, fisher: Tensor) -> None:
-        """Add the last task's term of Eq. 6, given its Fisher summed over the layer's rows.
+        """Add the last task's term (the projection paper's Eq. 6), given its Fisher summed over the layer's rows.
 
         Projecting a column of M onto a task's basis gives that column or zero, so the terms of earlier tasks never
         change and no Fisher need be kept.

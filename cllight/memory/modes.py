@@ -31,23 +31,23 @@ class Modes(Memory):
             self.chosen.append(modes.chosen)
             return
         widest, scaled = max(self.vectors.shape[2], modes.k), modes.vectors / modes.k**0.5
-        self.vectors = appended(*(F.pad(each, (0, widest - each.shape[2])) for each in (self.vectors, scaled)))
+        self.vectors = appended(*(F.pad(vectors, (0, widest - vectors.shape[2])) for vectors in (self.vectors, scaled)))
         self.membership = torch.block_diag(self.membership, scaled.new_ones(1, len(scaled)))
 
     def reindex_classes(self, classes: ClassMap) -> None:
         """Modes that ignored new outputs would let new classes take over. They are found again."""
         self.vectors, self.membership = self.vectors.new_empty(0, 0, 0), self.membership.new_empty(0, 0)
-        for each in (self.spectra, self.factors, self.chosen):
-            each.replace([])
+        for tensors in (self.spectra, self.factors, self.chosen):
+            tensors.replace([])
 
     def energy(self) -> Callable[[Tensor], Tensor]:
         """The function from a drift of probes × outputs to Σ over tasks of (1/k) Σⱼ (uⱼᵀ drift)²."""
         if not len(self.factors):
             return self._whole_energy
-        first, sizes = len(self.vectors), [len(each) for each in self.factors]
+        first, sizes = len(self.vectors), [len(factor) for factor in self.factors]
         places = torch.arange(first, first + sum(sizes), device=self.vectors.device)
         rows, factors = _stacked(places.split(sizes)), _stacked(list(self.factors)).mT
-        weights = _stacked([(each > 0).to(factors.dtype) / each.max() for each in self.chosen])
+        weights = _stacked([(chosen > 0).to(factors.dtype) / chosen.max() for chosen in self.chosen])
 
         def total(drift: Tensor) -> Tensor:
             factored = ((factors @ drift[rows]).square() * weights).sum()
@@ -62,6 +62,6 @@ class Modes(Memory):
 def _stacked(tensors: Sequence[Tensor]) -> Tensor:
     """Padded with zeros to one shape."""
     for dim in range(tensors[0].ndim):
-        size = max(each.shape[dim] for each in tensors)
-        tensors = [widened(each, size, dim) for each in tensors]
+        size = max(tensor.shape[dim] for tensor in tensors)
+        tensors = [widened(tensor, size, dim) for tensor in tensors]
     return torch.stack(list(tensors))

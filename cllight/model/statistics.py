@@ -21,7 +21,7 @@ class TaskStatistics(TensorList):
         if task >= len(self):
             return nullcontext()
         stored = self[task].split([norm.num_features for norm in network.norms], dim=1)
-        return _substituted(network, [{"running_mean": each[0], "running_var": each[1]} for each in stored])
+        return _substituted(network, [{"running_mean": pair[0], "running_var": pair[1]} for pair in stored])
 
     def require_same_norms(self, network: Classifier) -> None:
         channels = sum(norm.num_features for norm in network.norms)

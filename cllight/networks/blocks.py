@@ -21,7 +21,7 @@ def last_blocks(model: Any, count: int, name: str, as_in_version_1: bool = False
     groups = [by_depth[depth] for depth in sorted(by_depth)]
     if not as_in_version_1:
         groups = [block for group in groups for block in _split_stage(group)]
-    matrices = [[each for each in group if model.get_parameter(each).ndim > 1] for group in groups]
+    matrices = [[member for member in group if model.get_parameter(member).ndim > 1] for group in groups]
     end = len(groups) if as_in_version_1 else _end_of_blocks(matrices)
     blocks = [index for index in range(end) if matrices[index]]
     require(count <= len(blocks), f"{name} has only {len(blocks)} blocks to unfreeze")

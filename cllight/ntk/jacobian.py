@@ -77,8 +77,8 @@ class Positions:
         parts = zip(self.deltas.split(size), self.inputs.split(size), strict=True)
         gradients = (deltas.mT @ inputs[:, None] for deltas, inputs in parts)
         total = next(gradients).square_()
-        for each in gradients:
-            total[: len(each)].addcmul_(each, each)
+        for gradient in gradients:
+            total[: len(gradient)].addcmul_(gradient, gradient)
         return total.sum((0, 1)).view(-1, self.owner.width)
 
     def column_squares(self) -> Tensor:
@@ -144,7 +144,7 @@ def jacobian_parts(
             continue
         inputs = _joined([layer.inputs(calls[index][1]) for index in own])
         deltas = torch.stack(
-            [_joined([calls[index][1].by_position(each[index]) for index in own]) for each in sensitivities], 1
+            [_joined([calls[index][1].by_position(by_call[index]) for index in own]) for by_call in sensitivities], 1
         )
         if inputs.shape[1:3] == (1, 1):
             yield Block(layer, deltas.flatten(2), inputs.flatten(1))

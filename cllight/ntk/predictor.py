@@ -22,11 +22,11 @@ MOST_PRODUCTS, PRODUCTS_BEFORE_FORMING, SMALL_KERNEL = 4096, 100, 4096
 
 @dataclass(frozen=True)
 class Training:
-    """Full-batch descent on Σᵢ ℓ(f(xᵢ), yᵢ) + (λ/2)‖θ − θ_A‖², which for ℓ = ½‖f − y‖² is the paper's Eq. 2.
+    """Full-batch descent on Σᵢ ℓ(f(xᵢ), yᵢ) + (λ/2)‖θ − θ_A‖², which for ℓ = ½‖f − y‖² is the NTK paper's Eq. 2.
 
     Args:
         ridge: λ.
-        steps: How many steps. Without it, training runs to convergence (Proposition 1).
+        steps: How many steps. Without it, training runs to convergence (that paper's Proposition 1).
         step_size: η, for the sum over examples. Code that averages over n examples at rate ``lr`` has η = lr/n.
         loss: ℓ. Cross-entropy has no closed form, so it needs ``steps``.
     """
@@ -166,5 +166,5 @@ def predict_drift(
     kernel: Kernel = "network",
     route: Route | None = None,
 ) -> Tensor:
-    """Δf_A = −K_AB g(K_BB) r_B for one new task. By default Proposition 1 with λ = 0, by the pseudoinverse."""
+    """Δf_A = −K_AB g(K_BB) r_B for one new task. By default at convergence with λ = 0, where g(K) = K⁺."""
     return predict_sequence(network, probes, [NewTask(inputs, targets)], training, kernel, route)[0]

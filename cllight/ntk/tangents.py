@@ -141,7 +141,9 @@ class Linearisation:
         if kernel == "last_layer":
             require(heads, "the last-layer kernel needs a network that ends in a trainable linear layer")
             self.layers = heads
-            self.parameters = {name: each for name, each in self.parameters.items() if each in set(heads[0].parameters)}
+            self.parameters = {
+                name: weight for name, weight in self.parameters.items() if weight in set(heads[0].parameters)
+            }
         routes: list[Route] = ["matrix_free"]
         if sum(len(layer.parameters) for layer in self.layers) == len(self.parameters):
             sizes = (len(layer.weight) * (1 if layer in single else layer.width) for layer in self.layers)

@@ -56,7 +56,7 @@ class SGP(Space):
 
 
 class LossSensitive(Space):
-    """Scales f_α(LSW) from the old tasks' curvature along each column (Eq. 6 to 8).
+    """Scales f_α(w), where w is the old tasks' curvature along each column (the projection paper's Eq. 6 to 8).
 
     Args:
         alpha: Larger values push the scales towards 1; ``.inf`` gives the unscaled basis.

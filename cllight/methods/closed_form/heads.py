@@ -184,7 +184,7 @@ class ClassMeans(ClosedForm):
 
     def choose(self, sample: Labelled | None) -> tuple[float, Tensor]:
         shrinkages = SHRINKAGES if sample else [self.history[-1]["measurements"]["regularisation"]]
-        heads = [(each, self.solve(each, self.fitting)) for each in shrinkages]
+        heads = [(shrinkage, self.solve(shrinkage, self.fitting)) for shrinkage in shrinkages]
         return min(heads, key=lambda pair: self.calibrate(pair[1], *sample)[1] if sample else 0)
 
     def choose_for_learner(self, stream: FolderStream) -> float:
@@ -192,7 +192,9 @@ class ClassMeans(ClosedForm):
         if not sample or len(sample[1]) < FEWEST_TO_CHOOSE:
             return self.history[-1]["measurements"]["regularisation"] if self.history else SHRINKAGES[0]
         # The first of equals wins, so that rounding does not choose where every answer is right.
-        return min(SHRINKAGES, key=lambda each: round(_best_scale(self.left_out(each)(*sample), sample[1])[1], 6))
+        return min(
+            SHRINKAGES, key=lambda shrinkage: round(_best_scale(self.left_out(shrinkage)(*sample), sample[1])[1], 6)
+        )
 
     def solve(self, regularisation: float, *parts: Moments) -> Tensor:
         means, variance, shrunk = self._gaussians(regularisation, parts)
@@ -301,7 +303,7 @@ class RanPAC(Ridge):
 
 
 def _totals(parts: tuple[Moments, ...]) -> list[Tensor]:
-    totals = [each.clone() for each in parts[0].buffers()]
+    totals = [sums.clone() for sums in parts[0].buffers()]
     for part in parts[1:]:
         add_all_(totals, list(part.buffers()))
     return totals
@@ -318,7 +320,7 @@ def _best_scale(scores: Tensor, labels: Tensor) -> tuple[float, float]:
     """
     scales = SCALES.to(scores) / (scores - scores.mean(1, keepdim=True)).square().mean().sqrt().clamp_min(1e-12)
     losses = torch.stack(
-        [F.cross_entropy(each * scores, labels, label_smoothing=1 / (len(labels) + 2)) for each in scales]
+        [F.cross_entropy(scale * scores, labels, label_smoothing=1 / (len(labels) + 2)) for scale in scales]
     )
     return float(scales[losses.argmin()]), float(losses.min())
 
