@@ -1,6 +1,6 @@
 """Continual learning on PyTorch Lightning.
 
-``learn``, ``forecast``, ``predict``, ``export`` and ``undo`` mirror the commands of those names.
+``learn``, ``forecast``, ``predict``, ``test``, ``export`` and ``undo`` mirror the commands of those names.
 """
 
 import importlib
@@ -11,7 +11,14 @@ from cllight.host import warnings_and_levels_kept
 __version__ = "0.2.0"
 
 # Imported on first use, so that ``cllight --help`` need not wait for torch.
-_MODULES = {"learn": "learn", "undo": "learn", "forecast": "forecast", "predict": "predict", "export": "export"}
+_MODULES = {
+    "test": "testing",
+    "learn": "learn",
+    "undo": "learn",
+    "forecast": "forecast",
+    "predict": "predict",
+    "export": "export",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -47,6 +47,12 @@ def count_step(trainer: Any) -> None:
     trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
 
 
+def is_fitting(module: Any) -> bool:
+    """A LightningModule's public ``trainer`` raises where there is none."""
+    trainer = module._trainer
+    return trainer is not None and trainer.state.fn == "fit" and not trainer.state.stopped
+
+
 def leave_signals_alone(trainer: Any) -> None:
     """Lightning answers SIGTERM with status 0, after a broadcast that the other ranks do not expect."""
     vars(trainer._signal_connector)["register_signal_handlers"] = lambda: None

@@ -17,7 +17,8 @@ COMMANDS = {
     "learn": "teach the learner in RUN a folder of images: cllight learn RUN FOLDER",
     "forecast": "say what learning a folder would cost each old task",
     "predict": "classify images, as CSV",
-    "export": "write a learner as one file that plain PyTorch runs",
+    "test": "score a run on its own test sets, or a learner on a folder: cllight test RUN [FOLDER]",
+    "export": "write a learner or a run as one file that plain PyTorch runs",
     "undo": "forget the last task learnt",
 }
 AFTER_UNDO = "see in results.json whether the task is still there before you undo again"

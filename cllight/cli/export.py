@@ -7,10 +7,10 @@ from cllight.cli.startup import start
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = OneLineParser("cllight export", "Write the learner as one file that runs without cllight.")
-    parser.add_argument("run", metavar="RUN", help="the learner's folder")
+    parser = OneLineParser("cllight export", "Write a learner or a run as one file that runs without cllight.")
+    parser.add_argument("run", metavar="RUN", help="a learner's or a run's folder, or a checkpoint")
     parser.add_argument("file", metavar="FILE", help="model.pt2 for PyTorch, or model.onnx")
-    parser.add_argument("--task", metavar="NAME", help="export only this task's classes")
+    parser.add_argument("--task", metavar="NAME", help="export only this task's classes; a name, or a number from 1")
     parser.add_argument("--force", action="store_true", help="replace FILE even if it is not an earlier export")
     chosen = parser.parse_args(arguments)
     start()

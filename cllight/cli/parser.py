@@ -23,6 +23,10 @@ def add_learner_arguments(parser: OneLineParser) -> None:
     parser.add_argument(
         "folder", type=Path, metavar="FOLDER", help="a folder for each class, or a CSV file of path,label"
     )
+    add_listing_options(parser)
+
+
+def add_listing_options(parser: OneLineParser) -> None:
     parser.add_argument("--skip-problems", action="store_true", help="leave out damaged and contradictory images")
     for role in COLUMN_ROLES:
         parser.add_argument(

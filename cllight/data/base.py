@@ -1,6 +1,6 @@
 """What a method needs of its DataModule. A benchmark's stream and a learner's both give it."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
+from cllight.data.arguments import Arguments, RemembersArguments
 from cllight.data.augment import crop_and_flip
 from cllight.data.examples import Batch, Examples
 from cllight.errors import require, require_non_negative, require_positive
@@ -38,8 +39,10 @@ class EpochOrder:
         return iter(self.batches)
 
 
-class Stream(LightningDataModule, ABC):
+class Stream(LightningDataModule, metaclass=RemembersArguments):
     """A sequence of tasks. ``setup``, at the latest, fills ``tasks`` and ``classes``; ``stop`` of them are learnt."""
+
+    made_with: Arguments
 
     def __init__(
         self,
@@ -62,6 +65,8 @@ class Stream(LightningDataModule, ABC):
         self.tasks: list[Task] = []
         self.classes: list[str] = []  # the name of each of the head's outputs
         self.stop = 0
+        self.image_shape: tuple[int, ...] | None = None  # channels, height and width, where all images have one size
+        self.rearrangement = ""  # what is done to the order of their pixels, if anything
 
     @property
     @abstractmethod
@@ -94,3 +99,7 @@ class Stream(LightningDataModule, ABC):
         """The method's loop knows which examples and which epoch come next."""
         method: Any = self.trainer and self.trainer.lightning_module
         return EpochOrder(method.loop.next_batches())
+
+    def test_dataloader(self) -> EpochOrder:
+        """One step, in which the method scores every task that it has learnt."""
+        return EpochOrder([torch.empty(0)])

@@ -75,6 +75,8 @@ class TaskStream(Stream):
         self.order_seed, self.superclasses, self.scrambled = order_seed, superclasses, scrambled
         self.validation_seed, self.full_batch = validation_seed, full_batch
         self.train_per_class, self.test_per_class = train_per_class, test_per_class
+        self.rearrangement = "permuted" if scenario == "domain" else "scrambled" if scrambled else ""
+        self.device = torch.device("cpu")  # where the examples go if there is no trainer
 
     def setup(self, stage: str | None = None) -> None:
         """Afresh for each trainer, since the last may have had another device or left features in the tasks."""
@@ -83,7 +85,7 @@ class TaskStream(Stream):
         channels = dataset.x_train.shape[-1]
         fits = {len(self.mean), len(self.std)} <= {1, channels}
         require(fits, f"data.mean and data.std need one value, or one for each of the images' {channels} channels")
-        self.fingerprint = dataset.fingerprint
+        self.fingerprint, self.image_shape = dataset.fingerprint, (channels, *dataset.x_train.shape[1:3])
         labels = self.labels or list(range(len(dataset.classes)))
         usable = len(set(labels)) == len(labels) and set(labels) <= set(range(len(dataset.classes)))
         require(usable, f"data.classes must be distinct labels from 0 to {len(dataset.classes) - 1}")
@@ -106,7 +108,7 @@ class TaskStream(Stream):
             self.tasks.append(self._task(index, range(ends[group], ends[group + 1]), train, test))
 
     def _examples(self, images: np.ndarray, labels: np.ndarray) -> Examples:
-        device = self.trainer.strategy.root_device if self.trainer else "cpu"
+        device = self.trainer.strategy.root_device if self.trainer else self.device
         inputs = torch.from_numpy(scramble(images) if self.scrambled else images).to(device).movedim(-1, 1)
         rows, permutations = torch.arange(len(labels), device=device), None
         if self.scenario == "domain":

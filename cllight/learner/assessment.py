@@ -12,7 +12,6 @@ from cllight.data.sample import choose_evenly
 from cllight.learner.calibration import calibrated_scale
 from cllight.learner.exams import Answers, exams
 from cllight.methods import Method
-from cllight.methods.closed_form.heads import ClosedForm
 
 CALIBRATION_EXAMPLES = 2048
 # One-photo classes put the confidence about 4 points too high where they are a tenth of all, and 12 at a quarter.
@@ -95,7 +94,7 @@ def assess(method: Method, stream: FolderStream) -> tuple[Assessment, list[Answe
     left_out = [missing(task.outputs, exam.labels) for task, exam in zip(stream.tasks, papers, strict=True)]
     unscored = missing(range(len(stream.classes)), labels)
     confidence = overall.confidence() if overall else None
-    notes = [_unscored_note(unscored, len(stream.classes), isinstance(method, ClosedForm))] if unscored else []
+    notes = [_unscored_note(unscored, len(stream.classes), stream.leaves_one_out)] if unscored else []
     if confidence and confidence.why_none:
         notes.append(f"this learner gives no confidence, because {confidence.why_none}")
     accuracy = [task_answers.accuracy() for task_answers in answers]

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from cllight.engine.upgrade import FORMAT_KEY
 from cllight.errors import require
 from cllight.learner.store import LearnerFolder
-from cllight.runs.checkpoint import FORMAT_KEY
 
 EXPORT_FORMAT = 2  # 1 had no stamp
 EXPORT_STAMP, ONNX_PRODUCER = "cllight.json", "cllight"
@@ -65,7 +65,7 @@ def _run_needing(file: Path) -> Path | None:
     """The run or learner, this one or any other, that keeps its state in ``file``."""
     for folder in file.parents:
         run, name = LearnerFolder(folder), file.relative_to(folder).parts[0].casefold()
-        state = (run.checkpoint, run.backbone, run.config, run.results, run.workshop)
+        state = (run.checkpoint, run.backbone, run.config, run.results, run.workshop, *run.kept_models())
         if name in (*(path.name for path in state), "undo", ".lock"):
             checkpoints = (run.checkpoint, run.backbone, run.workshop / run.checkpoint.name)
             has_run = run.checkpoint.exists() or run.results.exists() or (folder / ".lock").exists()

@@ -1,90 +1,90 @@
-"""A learner as one file that plain PyTorch, or an ONNX runtime, runs."""
+"""A learner or a benchmark run as one file that plain PyTorch, or an ONNX runtime, runs."""
 
 import io
-import json
-from functools import partial
+import logging
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
 
-from cllight.data.images import Framing, to_square
 from cllight.distributed import on_first_rank
-from cllight.errors import CllightError
+from cllight.errors import CllightError, require
 from cllight.files import atomic_write
 from cllight.learner import onnx_format
-from cllight.learner.destinations import EXPORT, EXPORT_FORMAT, EXPORT_STAMP
-from cllight.learner.learner_fit import LearnerFit, open_learner
-from cllight.learner.predict import outputs_of
-from cllight.methods import Projection
+from cllight.learner.deployed import Deployed, WithOwnRule, deployed
+from cllight.learner.destinations import EXPORT
+from cllight.learner.opening import Saved
+from cllight.memory.replay import ExampleMemory
+from cllight.methods.answers import find_task, require_plain_images
 from cllight.runs.process import library_call
 
-
-class Deployed(nn.Module):
-    """uint8 RGB images of any size to class probabilities. It holds the network and nothing the method remembers."""
-
-    def __init__(self, fit: LearnerFit, task: int | None) -> None:
-        super().__init__()
-        self.scale = fit.confidence_scale(task)  # first, since it may run the network that is changed below
-        method, outputs = fit.restored, outputs_of(fit, task)
-        self.classes = [fit.datamodule.classes[output] for output in outputs]
-        self.framing: Framing = fit.framing or partial(to_square, side=fit.datamodule.side)
-        self.net = method.net
-        self.backbone = fit.frozen.pretrained.cpu() if fit.frozen else None
-        if isinstance(method, Projection):
-            method.fold_in_trust_region(task or 0)
-        with method.inference(task or 0):
-            statistics = [{name: value.clone() for name, value in norm.named_buffers()} for norm in self.net.norms]
-        for norm, own in zip(self.net.norms, statistics, strict=True):
-            norm.load_state_dict(own, strict=False)
-        for name, rows in list(self.net.head.named_parameters()):
-            setattr(self.net.head, name, nn.Parameter(rows[outputs], requires_grad=False))
-        for tensor in (*self.parameters(), *self.buffers()):
-            tensor.data = tensor.data.contiguous()
-        self.eval()
-
-    def forward(self, images: Tensor) -> Tensor:
-        x = self.framing(images)
-        logits = self.net(x if self.backbone is None else self.backbone(x.float() / 255).flatten(1))
-        return (logits * (self.scale or 1.0)).softmax(1)
-
-    def metadata(self) -> dict[str, str]:
-        stamp = {"format": EXPORT_FORMAT, "calibrated": self.scale is not None}
-        return {"classes.json": json.dumps(self.classes), EXPORT_STAMP: json.dumps(stamp)}
+log = logging.getLogger("cllight")
 
 
 @library_call()
-def export(run: str | Path, file: str | Path, task: str | None = None, force: bool = False) -> None:
+def export(run: str | Path, file: str | Path, task: str | int | None = None, force: bool = False) -> None:
     """Write ONNX if ``file`` ends in ``.onnx``, else a ``torch.export`` program. Both hold ``classes.json``.
 
+    ``run`` is a learner, a benchmark run or a checkpoint, and ``task`` a name or a number from 1.
     A file that is already there is replaced only if it is an earlier export, or with ``force``.
     """
     on_first_rank(lambda: _export(Path(run), Path(file), task, force))
 
 
-def _export(run: Path, file: Path, task: str | None, force: bool) -> None:
+def _export(run: Path, file: Path, task: str | int | None, force: bool) -> None:
     EXPORT.require_place(file, force)
     as_onnx = file.suffix.lower() == ".onnx"
     if as_onnx:
         onnx_format.require_packages()
-    fit = open_learner(run, ["--trainer.accelerator=cpu"])
-    model = Deployed(fit, fit.task_index(task))
+    model = _to_deploy(Saved.at(run), task)
     content = _as_onnx(model) if as_onnx else _as_program(model)
     EXPORT.require_place(file, force)  # tracing takes a while
     with atomic_write(file) as stream:
         stream.write(content)
 
 
+def _to_deploy(saved: Saved, task: str | int | None) -> Deployed:
+    if saved.is_learner:
+        fit = saved.learner(["--trainer.accelerator=cpu"])
+        index = fit.task_index(task)
+        return deployed(fit.restored, index, fit.confidence_scale(index))
+    method = saved.benchmark_method()
+    require_plain_images(method.stream)
+    index = find_task(method.stream, len(method.history), task, "run")
+    if method.model.settings.batch_statistics and method.net.norms:
+        log.warning(
+            "this run was scored on each test batch's own statistics, but the export uses the stored ones: "
+            "its accuracy is that under with_stored_statistics in results.json"
+        )
+    return deployed(method, index, scale=None)
+
+
 def _traced(model: Deployed) -> torch.export.ExportedProgram:
-    example, free = torch.zeros(2, 3, 37, 41, dtype=torch.uint8), torch.export.Dim.DYNAMIC
+    example, free = torch.zeros(2, *(model.image_shape or (3, 37, 41)), dtype=torch.uint8), torch.export.Dim.DYNAMIC
+    axes = {0: free} if model.image_shape else {0: free, 2: free, 3: free}
+    expected = onnx_format.samples(model, model.image_shape) if isinstance(model, WithOwnRule) else []
     try:
-        program = torch.export.export(model, (example,), dynamic_shapes=({0: free, 2: free, 3: free},))
+        program = torch.export.export(model, (example,), dynamic_shapes=(axes,))
     except Exception as error:
-        raise CllightError(f"torch.export cannot trace this network: {str(error).partition(chr(10))[0]}") from error
+        raise CllightError(f"torch.export cannot trace {model.subject}: {str(error).partition(chr(10))[0]}") from error
+    if isinstance(model, WithOwnRule):
+        _keep_only_what_is_read(program, model)
+        for images, probabilities in expected:
+            same = torch.allclose(program.module()(images), probabilities, rtol=0, atol=onnx_format.TOLERANCE)
+            require(same, "once traced, this method's test rule gives other answers, so it cannot be exported")
     for part in program.graph_module.modules():
         for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
             node.meta.pop("stack_trace", None)  # it names files on this machine
     return program
+
+
+def _keep_only_what_is_read(program: torch.export.ExportedProgram, model: WithOwnRule) -> None:
+    """A view would be saved with the whole tensor that it looks into."""
+    memories = [module for module in model.method.modules() if isinstance(module, ExampleMemory) and len(module)]
+    stored = {memory.x.untyped_storage().data_ptr() for memory in memories}
+    tensors = {name: value for name, value in program.constants.items() if isinstance(value, torch.Tensor)}
+    if any(tensor.untyped_storage().data_ptr() in stored for tensor in tensors.values()):
+        log.warning("this method's test rule reads its stored examples, so the export holds them")
+    program.constants.update({name: value.detach().contiguous().clone() for name, value in tensors.items()})
 
 
 def _as_program(model: Deployed) -> memoryview:
@@ -94,8 +94,8 @@ def _as_program(model: Deployed) -> memoryview:
 
 
 def _as_onnx(model: Deployed) -> bytes:
-    model.float()  # runtimes have few operators for float64
-    samples = onnx_format.samples(model)
+    model.to_float32()  # runtimes have few operators for float64
+    samples = onnx_format.samples(model, model.image_shape)
     model.framing = onnx_format.with_portable_resizing(model.framing)
     content = onnx_format.converted(_traced(model), model.metadata())
     onnx_format.require_same_answers(content, samples)

@@ -11,7 +11,6 @@ from cllight.distributed import on_first_rank
 from cllight.errors import CllightError, DivergedError, require
 from cllight.files import write_text
 from cllight.learner.assessment import Assessment
-from cllight.learner.code_edits import RememberCode
 from cllight.learner.learner_fit import KEEP_THE_IMAGES, LearnerFit
 from cllight.learner.scores import Scorer, tell
 from cllight.learner.store import LearnerFolder, history_of
@@ -103,7 +102,7 @@ def _train(fit: LearnerFit) -> None:
         write_text(marker, job)
     fit.trainer.strategy.barrier()
     start = next((path for path in (fit.folder.checkpoint, fit.learner.checkpoint) if path.exists()), None)
-    fit.trainer.callbacks += [Scorer(fit.model, fit.datamodule), RememberCode(fit)]  # type: ignore[attr-defined]
+    fit.trainer.callbacks += [Scorer(fit.model, fit.datamodule)]  # type: ignore[attr-defined]
     try:
         fit.train_from(start)
     except CllightError as error:

@@ -10,17 +10,19 @@ import yaml
 from cllight.data.feature_cache import FeatureCache
 from cllight.data.folder_stream import FolderStream
 from cllight.data.images import Framing
-from cllight.data.listing import Columns, class_name
+from cllight.data.listing import Columns
+from cllight.engine.checkpoints import progress_of
 from cllight.errors import require
 from cllight.learner.assessment import Assessment, assess
-from cllight.learner.code_edits import edited_files, load_saved_state
 from cllight.learner.scores import tell
-from cllight.learner.store import STREAM_KEY, Checkpoint, LearnerFolder
+from cllight.learner.store import Checkpoint, LearnerFolder
 from cllight.methods import Method
+from cllight.methods.answers import find_task
 from cllight.methods.closed_form.heads import ClosedForm
-from cllight.networks import Backbone, Timm
-from cllight.networks.timm_body import continue_from
-from cllight.runs.checkpoint import load_checkpoint
+from cllight.methods.loading import STREAM_KEY, restore_body
+from cllight.networks import Backbone
+from cllight.runs.code import differing, files_of
+from cllight.runs.code_edits import require_same_answers, unless_edited
 from cllight.runs.fit import Command, Fit
 from cllight.runs.identity import Identity
 
@@ -63,19 +65,15 @@ class LearnerFit(Fit):
         self.device, body = self.trainer.strategy.root_device, self.model.body
         if isinstance(body, Backbone):
             body.takes_photos = True
-        self.datamodule.leaves_one_out = isinstance(self.model, ClosedForm)
+        # Leaving one out is exact only for the head itself.
+        self.datamodule.leaves_one_out = isinstance(self.model, ClosedForm) and not self.model.has_own_test_rule
         self.frozen = body if isinstance(body, Backbone) and body.frozen else None
         if saved:
             changes = self.identity.changes_from(Identity.of(yaml.safe_load(saved["config"]), FolderStream))
             fixed = [change for change in changes if change.partition(" ")[0] not in PER_TASK]
             require(not fixed, f"a learner keeps the method and network it began with, but {'; '.join(fixed[:3])}")
             self.datamodule.restore(saved[STREAM_KEY], self.device)
-            continue_from(body, saved["state_dict"])
-            if isinstance(body, Backbone | Timm):
-                body.download = False
-            if self.frozen:
-                require(learner.backbone.exists(), f"{learner.backbone} is missing; copy the learner's whole folder")
-                self.frozen.restore(load_checkpoint(learner.backbone, "restore it from a copy")["weights"])
+            restore_body(body, saved, learner.path)
 
     def before_instantiate_classes(self) -> None:
         super().before_instantiate_classes()
@@ -102,7 +100,7 @@ class LearnerFit(Fit):
 
     def read(self, source: Path, name: str | None, skip_problems: bool, columns: Columns | None) -> bool:
         """Make ``source`` the next task. False if it holds nothing new."""
-        if self.saved and edited_files(self, self.saved):
+        if self.edited_files:
             # Restoring refuses an edit that changes the answers. It fixes the classes, so a copy has to do it.
             _ = LearnerFit(self.learner, self.saved, self.options, self.workshop).restored
         stream, body = self.datamodule, self.model.body
@@ -126,12 +124,25 @@ class LearnerFit(Fit):
         tell(self.trainer, *stream.notes)
         return is_new
 
+    @property
+    def edited_files(self) -> str:
+        """Empty if there are none, or if the learner is from before code was recorded."""
+        recorded = self.saved and self.saved.get("user_code")
+        return files_of(differing(recorded["digests"], self.code.digests)) if recorded else ""
+
     @cached_property
     def restored(self) -> Method:
         """The saved method, ready to predict."""
         assert self.saved
+        refusal = self.edited_files and (
+            f"an edit of {self.edited_files} has changed this learner's answers, and it cannot learn its old tasks "
+            "again: put the code back as it was, and give the new version to a new learner"
+        )
+        self.model.cursor.seed = progress_of(self.saved)["cursor"]["seed"]
         self.model.attach(self.datamodule, self.trainer.precision)
-        load_saved_state(self, self.saved, self.device)
+        with unless_edited(refusal):
+            self.model.restore(self.saved, self.device)
+        require_same_answers(self.model, self.saved, refusal)
         return self.model.requires_grad_(False)
 
     def assessment(self) -> Assessment:
@@ -150,17 +161,9 @@ class LearnerFit(Fit):
             tell(self.trainer, f"this learner gives no confidence, because {confidence.why_none}")
         return confidence.scale
 
-    def task_index(self, name: str | None) -> int | None:
+    def task_index(self, name: str | int | None) -> int | None:
         """None stands for all classes at once."""
-        name = name and class_name(name)
-        names = [task.name for task in self.datamodule.tasks]
-        require(name is None or name in names, f"there is no task {name}; the tasks are {', '.join(names)}")
-        needed = self.datamodule.scenario == "task" and len(names) > 1
-        require(
-            name is not None or not needed,
-            f"this learner has a head for each task: give --task, one of {', '.join(names)}",
-        )
-        return None if name is None else names.index(name)
+        return find_task(self.datamodule, len(self.datamodule.tasks), name, "learner")
 
 
 def _portable(config: dict[str, Any]) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def converted(program: torch.export.ExportedProgram, metadata: Mapping[str, str]
         raise CllightError(f"this network has no ONNX form ({reason}); export to .pt2") from error
     assert result
     axes = zip(result.model.graph.inputs[0].shape or (), ("batch", None, "height", "width"), strict=True)
-    result.rename_axes({str(axis): name for axis, name in axes if name})
+    result.rename_axes({str(axis): name for axis, name in axes if name and not isinstance(axis, int)})
     for node in result.model.graph.all_nodes():
         node.metadata_props.clear()  # the exporter's notes for debugging
     result.model.producer_name, result.model.producer_version = ONNX_PRODUCER, None
@@ -85,11 +85,12 @@ def converted(program: torch.export.ExportedProgram, metadata: Mapping[str, str]
 
 
 @torch.no_grad()
-def samples(model: Callable[[Tensor], Tensor]) -> list[Sample]:
-    """Blotchy pictures, wide and tall, in batches of other sizes than the one traced."""
+def samples(model: Callable[[Tensor], Tensor], shape: Sequence[int] | None = None) -> list[Sample]:
+    """Blotchy pictures, of ``shape`` or else wide and tall, in batches of other sizes than the one traced."""
     random = torch.Generator().manual_seed(0)
-    blotches = (torch.randint(256, (count, 3, 5, 5), generator=random, dtype=torch.uint8) for count in (1, 3))
-    pictures = map(F.interpolate, blotches, [(301, 420), (45, 30)])
+    channels, sizes = (shape[0], [tuple(shape[1:])] * 2) if shape else (3, [(301, 420), (45, 30)])
+    blotches = (torch.randint(256, (count, channels, 5, 5), generator=random, dtype=torch.uint8) for count in (1, 3))
+    pictures = map(F.interpolate, blotches, sizes)
     return [(images, model(images)) for images in pictures]
 
 

@@ -9,14 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from cllight.data.feature_cache import extract
 from cllight.data.images import in_parallel, read_square
 from cllight.data.listing import Found
 from cllight.errors import CllightError, require
 from cllight.learner.learner_fit import LearnerFit, open_learner
-from cllight.precision import without_tf32
+from cllight.methods.answers import inputs_of, outputs_of, scores
 from cllight.runs.process import library_call
 
 BATCH = 16
@@ -27,20 +25,6 @@ class Prediction:
     path: str
     label: str
     confidence: float | None  # 0 to 1; None where the learner cannot give an honest one
-
-
-def outputs_of(fit: LearnerFit, task: int | None) -> list[int]:
-    stream = fit.datamodule
-    return list(range(len(stream.classes)) if task is None else stream.tasks[task].outputs)
-
-
-@torch.no_grad()
-@without_tf32()
-def _logits(fit: LearnerFit, task: int | None, images: Tensor) -> Tensor:
-    method = fit.restored
-    with method.inference(task or 0):
-        logits = method(extract(fit.frozen.pretrained, images) if fit.frozen else images)
-    return logits[:, outputs_of(fit, task)]
 
 
 @library_call()
@@ -54,6 +38,7 @@ def predictions(run: str | Path, *paths: str | Path, task: str | None = None) ->
     require(files, f"no image under {', '.join(map(str, paths))}")
     fit = open_learner(run)
     index = fit.task_index(task)
+    _ = fit.restored  # which may refuse, and must do so before the first answer
     return _answer(fit, index, fit.confidence_scale(index), files, found.problems)
 
 
@@ -61,14 +46,15 @@ def _answer(
     fit: LearnerFit, task: int | None, scale: float | None, files: list[str], problems: list[str]
 ) -> Iterator[Prediction | CllightError]:
     yield from map(CllightError, problems)
-    names = [fit.datamodule.classes[output] for output in outputs_of(fit, task)]
+    method = fit.restored
+    names = [fit.datamodule.classes[output] for output in outputs_of(method, task)]
     read = partial(read_square, side=fit.datamodule.side, quick=False, framing=fit.framing)
     decoded = zip(files, in_parallel(read, files, 4 * BATCH), strict=True)
     while chunk := list(islice(decoded, BATCH)):
         yield from (result for _, result in chunk if isinstance(result, CllightError))
         if good := [(path, result) for path, result in chunk if not isinstance(result, CllightError)]:
             images = torch.from_numpy(np.stack([pixels for _, pixels in good])).to(fit.device).movedim(-1, 1)
-            logits = _logits(fit, task, images)
+            logits = scores(method, inputs_of(method, images), task)
             confidences = (scale * logits).softmax(1).amax(1).tolist() if scale else [None] * len(good)
             for (path, _), output, confidence in zip(good, logits.argmax(1).tolist(), confidences, strict=True):
                 yield Prediction(path, names[output], confidence)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cllight.engine.checkpoint_file import load_checkpoint
 from cllight.engine.summary import summarise
 from cllight.errors import DamagedError, require
 from cllight.files import write_text
-from cllight.runs.checkpoint import load_checkpoint
+from cllight.methods.loading import BACKBONE_FILE, STREAM_KEY
 from cllight.runs.folder import RunFolder
 from cllight.runs.plots import draw_matrix, save_figure
 from cllight.runs.results import write_results
 
 UNDO_STEPS = 3
-STREAM_KEY = "FolderStream"
 Checkpoint = dict[str, Any]
 
 
@@ -28,7 +28,7 @@ class LearnerFolder(RunFolder):
     @property
     def backbone(self) -> Path:
         """A frozen backbone's weights, so that the learner works offline on any machine."""
-        return self.path / "backbone.ckpt"
+        return self.path / BACKBONE_FILE
 
     @property
     def workshop(self) -> Path:

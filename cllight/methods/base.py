@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
-from typing import Any, ClassVar, Literal
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from lightning.pytorch import LightningModule
@@ -18,6 +19,7 @@ from cllight.callbacks.base import Descent, Part
 from cllight.callbacks.diagnostics import Diagnostics
 from cllight.cursor import Cursor
 from cllight.data import Batch, Examples, Stream, Task
+from cllight.data.arguments import Arguments, RemembersArguments
 from cllight.engine import checkpoints, trainer_settings
 from cllight.engine.loop import TaskLoop
 from cllight.engine.optimisers import OptimizerKind, make_optimizer
@@ -28,8 +30,10 @@ from cllight.engine.schedule import Schedule, ScheduleKind
 from cllight.engine.summary import summarise
 from cllight.engine.training import Training
 from cllight.errors import CllightError, require, require_non_negative, require_positive
+from cllight.internals import is_fitting
 from cllight.memory import TensorList
 from cllight.memory.replay import ExampleMemory
+from cllight.methods import answers, loading
 from cllight.methods.decay import Decay
 from cllight.methods.overrides import check_attributes, check_overrides
 from cllight.model import TaskModel
@@ -44,7 +48,7 @@ from cllight.seeding import reseed
 MADE_WHEN_BUILT = ("stream", "net", "model", "statistics")
 
 
-class Method(LightningModule):
+class Method(LightningModule, metaclass=RemembersArguments):
     """Plain fine-tuning, and the base of every method. It has a model and a loop; docs/extending.md has each member.
 
     Args:
@@ -73,6 +77,7 @@ class Method(LightningModule):
     # Whether a step is the same list of kernels each time. It is not inherited, so forgetting it only costs speed.
     static_step: ClassVar[bool] = True
 
+    made_with: Arguments
     stream: Stream
     body: nn.Module
     net: Classifier
@@ -121,7 +126,8 @@ class Method(LightningModule):
         self.trained: list[Tensor] = []  # in the phase under way
         self._as_made = {name: getattr(self, name) for name in ("loop", "best", "parts", "body", "trained")}
         self._as_made |= dict.fromkeys(MADE_WHEN_BUILT)
-        later = {*MADE_WHEN_BUILT, "_machinery"}
+        self.as_loaded: loading.Loaded | None = None
+        later = {*MADE_WHEN_BUILT, "made_with", "_machinery"}
         self._machinery = (set(vars(self)) - subclass_attributes) | later
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -328,7 +334,8 @@ class Method(LightningModule):
     def inference(self, task: int, statistics: Statistics | None = None) -> Iterator[None]:
         """Run the network and the method's own modules as they are run to test ``task``."""
         own = [module for child in self.children() if child is not self.net for module in child.modules()]
-        with setting([self, *own], training=False), self.model.inference(task, statistics):
+        place = nullcontext() if is_fitting(self) else answers.as_when_scored(self)
+        with place, setting([self, *own], training=False), self.model.inference(task, statistics):
             yield
 
     def evaluate(self, task: int, examples: Examples, statistics: Statistics | None = None) -> Score:
@@ -356,6 +363,21 @@ class Method(LightningModule):
         require(self.history, "no task has been learnt yet")
         return summarise(self.history)
 
+    def classify(self, images: Tensor, task: int | None = None) -> list[str]:
+        """The class of each uint8 image, N×C×H×W, by the test rule. With ``task``, from 0, among its classes."""
+        return answers.classify(self, images, task)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: str | Path,
+        map_location: str | torch.device | None = None,
+        datamodule: Stream | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """The saved method in eval mode, by default on the CPU. ``arguments`` replace those it was made with."""
+        return loading.load(cls, Path(checkpoint_path), map_location, datamodule, arguments)
+
     # Lightning's hooks
 
     def setup(self, stage: str) -> None:
@@ -364,6 +386,9 @@ class Method(LightningModule):
             raise CllightError("a method needs a stream of tasks: pass datamodule=cllight.data.TaskStream(...)")
         if stage == "fit":
             trainer_settings.adapt(self.trainer)
+            if self.as_loaded:
+                self.as_loaded.resume_training()
+                self.as_loaded = None
             held_out = self.schedule.kind != "plateau" or len(stream.tasks[-1].validation)
             require(held_out, "the plateau schedule needs held-out data: set --data.validation, to 0.05 for example")
             machine.reset_peak_memory(self.trainer.strategy.root_device)
@@ -388,6 +413,9 @@ class Method(LightningModule):
     def on_train_epoch_end(self) -> None:
         self.loop.end_epoch()
 
+    def test_step(self, *_: Any) -> None:
+        self.log_dict(answers.test_scores(self, just_loaded=bool(self.trainer.ckpt_path)), batch_size=1)
+
     def get_extra_state(self) -> Any:
         progress = {"cursor": asdict(self.cursor), "history": self.history, "notes": self.loop.notes}
         return progress | {"measured": plain(self.measurements)}
@@ -401,10 +429,7 @@ class Method(LightningModule):
         checkpoints.complete(checkpoint, self.loop)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        require(
-            not (checkpoint.get("inside_epoch") and self.trainer.state.fn == "fit"),
-            "this checkpoint was saved inside an epoch, so training cannot go on from it; save at the ends of epochs",
-        )
+        loading.require_loadable(self, checkpoint)
         checkpoints.prepare_to_load(checkpoint, self.loop, self.trainer.strategy.root_device)
 
     # The machinery
@@ -446,7 +471,14 @@ class Method(LightningModule):
         checkpoint = dict(checkpoint)
         checkpoints.prepare_to_load(checkpoint, self.loop, device)
         self.load_state_dict(checkpoint["state_dict"])
-        self.to(device).model.find_layers()
+        self.to(device)
+        answers.get_ready(self)
+
+    @property
+    def has_own_test_rule(self) -> bool:
+        """Whether its answers may be other than the network's."""
+        names = ("checked_test_logits", "test_logits", "logits", "forward", "restrict")
+        return any(getattr(type(self), name) is not getattr(Method, name) for name in names)
 
     def replays_as_graph(self) -> bool:
         """Code from elsewhere may keep Python state or read from the device, and a graph would silently freeze that."""

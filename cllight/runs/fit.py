@@ -16,13 +16,15 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from cllight import methods, stopping
 from cllight.data import Stream, TaskStream
 from cllight.distributed import disconnect_at_exit, world_size
+from cllight.engine.checkpoint_file import load_checkpoint
 from cllight.engine.trainer_settings import check_callbacks, check_settings
 from cllight.errors import CllightError, StoppedError, require
 from cllight.internals import leave_signals_alone
 from cllight.networks.timm_body import continue_from, timm_parts
 from cllight.runs import process
-from cllight.runs.checkpoint import AtomicCheckpointIO, load_checkpoint
+from cllight.runs.checkpoint import AtomicCheckpointIO
 from cllight.runs.code import UserCode
+from cllight.runs.code_edits import RememberCode
 from cllight.runs.config_files import with_packaged_configs
 from cllight.runs.continuing import require_restartable, require_same_run
 from cllight.runs.devices import choose_accelerator, is_one_device, lone_environment
@@ -94,6 +96,10 @@ class Fit(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.set_defaults({"model": {"class_path": self.command.default_method}})
+        if self.command.stream is TaskStream:
+            parser.add_argument(
+                "--keep_each_task", type=bool, default=False, help="Keep the model after task N as after-task-N.ckpt."
+            )
 
     def before_instantiate_classes(self) -> None:
         check_settings(self.config["trainer"])
@@ -140,6 +146,8 @@ class Fit(LightningCLI):
             callbacks.append(TaskProgress())
         if not settings["fast_dev_run"]:
             self.saver = SaveRun(self.folder, self.dump(), self.code_record, self.saves_checkpoints)
+            self.saver.keeps_each_task = self.config.get("keep_each_task", False)
+            callbacks.append(RememberCode(self.code.digests))
             self.stopper = StopEarly(self.saver, Timer(settings["max_time"]).time_remaining())
             callbacks += [self.saver, Reports(self.folder, self.identity.settings), self.stopper]
         accelerator, plugins = choose_accelerator(settings["accelerator"]), _as_list(settings["plugins"])

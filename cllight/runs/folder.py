@@ -1,6 +1,7 @@
 """A run folder belongs to one configuration and, at any moment, to one process."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -42,13 +43,20 @@ class RunFolder:
     def code(self) -> Path:
         return self.path / "code.json"
 
+    def after_task(self, task: int) -> Path:
+        """The model that ``--keep_each_task`` keeps. ``task`` counts from 1."""
+        return self.path / f"after-task-{task}.ckpt"
+
+    def kept_models(self) -> list[Path]:
+        return [path for path in self.path.glob("after-task-*.ckpt") if re.fullmatch(r"after-task-\d+", path.stem)]
+
     def pictures(self) -> list[Path]:
         """Those that a method drew, of whatever name, and none of the user's."""
         return [path for path in self.path.glob("*.png") if path.stem in UNSTAMPED_PICTURES or is_run_picture(path)]
 
     def holds_work(self) -> bool:
         """A run that saved nothing, perhaps because it diverged at once, has nothing to lose."""
-        return self.checkpoint.exists() or self.results.exists()
+        return self.checkpoint.exists() or self.results.exists() or bool(self.kept_models())
 
     def recorded_code(self) -> Code | None:
         """None for a run from before code was recorded."""
@@ -66,7 +74,8 @@ class RunFolder:
 
     def discard_work(self) -> None:
         """Only the run's own files, and the checkpoint last, so that a kill leaves a run that still opens."""
-        for path in (self.results, *self.pictures(), *self.path.glob("events.out.tfevents.*"), self.checkpoint):
+        events = self.path.glob("events.out.tfevents.*")
+        for path in (self.results, *self.pictures(), *events, *self.kept_models(), self.checkpoint):
             path.unlink(missing_ok=True)
 
     def tasks_in_results(self) -> int:

@@ -1,5 +1,7 @@
 """Save the run, and write its results."""
 
+import logging
+import shutil
 import time
 from typing import Any
 
@@ -7,7 +9,7 @@ from lightning.pytorch import Trainer
 
 from cllight import machine
 from cllight.callbacks.base import TaskCallback
-from cllight.files import write_text
+from cllight.files import atomic_write, write_text
 from cllight.methods import Method
 from cllight.runs.folder import Code, RunFolder
 from cllight.runs.results import write_results
@@ -23,12 +25,14 @@ class SaveRun(TaskCallback):
 
     def __init__(self, folder: RunFolder, config: str, code: Code, checkpoints: bool = True) -> None:
         self.folder, self.config, self.code, self.checkpoints = folder, config, code, checkpoints
-        self.restart = False
+        self.restart = self.keeps_each_task = False
         self.saved_at, self.save_seconds, self.spent = time.perf_counter(), FIRST_SAVE_GUESS, 0.0
         self.up_to_date = False
 
     def on_resumable(self, method: Method) -> None:
         cursor, self.up_to_date = method.cursor, False
+        if self.keeps_each_task and not cursor.started:  # first, so that no run resumes past a model that it lacks
+            method.trainer.save_checkpoint(self.folder.after_task(cursor.task), weights_only=False)
         due = time.perf_counter() - self.saved_at >= WORK_PER_SAVE * self.save_seconds
         due |= not cursor.started and (self.spent < FREE_SECONDS or cursor.task >= method.stream.stop)
         if self.checkpoints and method.trainer.strategy.broadcast(due):
@@ -50,8 +54,20 @@ class SaveRun(TaskCallback):
                 self.folder.discard_work()
             write_text(self.folder.config, self.config)
             self.folder.record_code(self.code)
+            if self.keeps_each_task and method.history:
+                self._keep_earlier_tasks(method)
         if method.history and self.folder.tasks_in_results() != len(method.history):
             self.on_task_recorded(method)
+
+    def _keep_earlier_tasks(self, method: Method) -> None:
+        """For a run that began without keeping them."""
+        folder, learnt = self.folder, len(method.history)
+        if not method.cursor.started and not folder.after_task(learnt).exists():
+            with folder.checkpoint.open("rb") as source, atomic_write(folder.after_task(learnt)) as target:
+                shutil.copyfileobj(source, target)
+        if lost := [str(task) for task in range(1, learnt + 1) if not folder.after_task(task).exists()]:
+            note = f"the models after tasks {', '.join(lost)} were not kept; only --restart can make them again"
+            logging.getLogger("cllight").warning(note)
 
     def on_save_checkpoint(self, trainer: Trainer, method: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(config=self.config, provenance=_provenance(method))

@@ -1,0 +1,219 @@
+"""Make a method again from its checkpoint, with no trainer."""
+
+import pkgutil
+import random
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jsonargparse
+import numpy as np
+import torch
+import yaml
+from lightning.pytorch.utilities.seed import isolate_rng
+from torch import nn
+
+from cllight.data import Stream, TaskStream
+from cllight.data.folder_stream import FolderStream
+from cllight.data.layout import DataNeededError, SavedStream
+from cllight.engine.checkpoint_file import load_checkpoint
+from cllight.engine.checkpoints import Checkpoint, progress_of, why_not_resumable
+from cllight.errors import CllightError, require
+from cllight.methods.answers import frozen_backbone
+from cllight.networks.backbone import Backbone
+from cllight.networks.timm_body import continue_from, timm_parts
+
+STREAM_KEY, BACKBONE_FILE = "FolderStream", "backbone.ckpt"  # only a learner has them
+PRECISION_NAMES = {"None": "32-true", "32": "32-true", "64": "64-true"}
+
+
+@dataclass
+class Loaded:
+    """What a loaded method needs in order to train again."""
+
+    modes: dict[nn.Module, bool]  # whether each module was training, before loading put them all in eval mode
+    obstacle: str
+
+    def resume_training(self) -> None:
+        require(not self.obstacle, self.obstacle)
+        for module, training in self.modes.items():
+            module.training = training
+
+
+def require_loadable(method: Any, checkpoint: Checkpoint) -> None:
+    """For a trainer's ``ckpt_path``."""
+    if method.trainer.state.fn == "fit":
+        obstacle = why_not_resumable(checkpoint)
+        require(not obstacle, obstacle)
+        return
+    saved, cursor = progress_of(checkpoint)["cursor"], method.cursor
+    require(
+        (cursor.task, cursor.step) in ((0, 0), (saved["task"], saved["step"])),
+        "this method has learnt to another point than the checkpoint, and would keep some of its present state: "
+        "test Method.load_from_checkpoint(path) instead",
+    )
+
+
+def read(path: Path) -> Checkpoint:
+    require(path.is_file(), f"there is no checkpoint {path}")
+    return load_checkpoint(path, "restore it from a copy")
+
+
+def load(
+    asked: type, path: Path, device: str | torch.device | None, stream: Stream | None, arguments: Mapping[str, Any]
+) -> Any:
+    arguments = {name: value for name, value in arguments.items() if name != "weights_only"}  # it always is
+    return rebuild(asked, read(path), home_of(path), torch.device(device or "cpu"), stream, arguments)
+
+
+def home_of(path: Path) -> Path:
+    """The run folder of a checkpoint."""
+    folder = path.resolve().parent
+    return folder.parent if folder.name == "undo" else folder
+
+
+def rebuild(
+    asked: type,
+    checkpoint: Checkpoint,
+    home: Path,
+    device: torch.device,
+    stream: Stream | None = None,
+    arguments: Mapping[str, Any] | None = None,
+) -> Any:
+    """Reads the data set only where the checkpoint has no layout, or the method cannot be built without examples."""
+    seed = progress_of(checkpoint)["cursor"]["seed"]
+    with isolate_rng(include_cuda=torch.cuda.is_initialized()):
+        _seed_as_the_run_did(seed)
+        method = _make(asked, checkpoint, arguments or {})
+        method.cursor.seed = seed
+        restore_body(method.body, checkpoint, home)
+        try:
+            method.attach(_prepared_stream(checkpoint, stream, device), _precision(checkpoint))
+            method.restore(checkpoint, device)
+        except DataNeededError:
+            if stream or not _stream_arguments(checkpoint):
+                raise
+            return rebuild(asked, checkpoint, home, device, benchmark_stream(checkpoint, device), arguments)
+    if backbone := frozen_backbone(method):
+        backbone.to(device)
+    modes = {module: module.training for module in method.modules()}
+    method.as_loaded = Loaded(modes, why_not_resumable(checkpoint))
+    return method.eval()
+
+
+def restore_body(body: nn.Module, checkpoint: Checkpoint, home: Path) -> None:
+    """Before it is built. Only a benchmark's frozen backbone is fetched; all other weights were saved."""
+    continue_from(body, checkpoint["state_dict"])
+    for part in timm_parts(body).values():
+        part.download = isinstance(part, Backbone) and part.frozen
+    if STREAM_KEY in checkpoint and isinstance(body, Backbone):
+        body.takes_photos = True
+        if body.frozen:
+            weights = home / BACKBONE_FILE
+            require(weights.exists(), f"{weights} is missing; copy the learner's whole folder")
+            body.restore(read(weights)["weights"])
+
+
+def benchmark_stream(checkpoint: Checkpoint, device: torch.device, root: str | Path | None = None) -> TaskStream:
+    """The tasks that the run learnt. ``root`` is where its data has moved to."""
+    arguments = _stream_arguments(checkpoint)
+    require(arguments, "this checkpoint cannot say how its data was read: pass the stream to trainer.test in Python")
+    stream = TaskStream(**arguments | ({"root": str(root)} if root else {}))
+    stream.device = device
+    stream.setup()
+    if "TaskStream" in checkpoint:
+        stream.load_state_dict(checkpoint["TaskStream"])
+    return stream
+
+
+def _config(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Empty for a script's own trainer."""
+    return yaml.safe_load(checkpoint.get("config", "{}"))
+
+
+def _stream_arguments(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Empty where they are not known."""
+    if config := _config(checkpoint):
+        return config["data"]
+    saved = checkpoint.get("recipe", {}).get("stream")
+    known = saved and (saved["module"], saved["name"], saved["missing"]) == (TaskStream.__module__, "TaskStream", [])
+    return {"root": None} | saved["plain"] if known else {}
+
+
+def _prepared_stream(checkpoint: Checkpoint, given: Stream | None, device: torch.device) -> Stream:
+    if given:
+        if not given.tasks:
+            given.setup("test")
+        if "recipe" in checkpoint:
+            require(given.classes == checkpoint["recipe"]["layout"]["classes"], "this method was built for other tasks")
+        return given
+    if STREAM_KEY in checkpoint:
+        stream = FolderStream(**_config(checkpoint)["data"])
+        stream.restore(checkpoint[STREAM_KEY], device)
+        return stream
+    if "recipe" in checkpoint:
+        return SavedStream(checkpoint["recipe"]["layout"])
+    require(_config(checkpoint), "this checkpoint is from before tasks were saved: pass datamodule=TaskStream(...)")
+    return benchmark_stream(checkpoint, device)
+
+
+def _precision(checkpoint: Checkpoint) -> str:
+    if "recipe" in checkpoint:
+        return checkpoint["recipe"]["precision"]
+    if checkpoint["state_dict"]["net.gain"].dtype == torch.float64:
+        return "64-true"
+    asked = str(_config(checkpoint).get("trainer", {}).get("precision"))
+    return PRECISION_NAMES.get(asked, asked)
+
+
+def _seed_as_the_run_did(seed: int) -> None:
+    """For whatever ``__init__`` draws and does not register. ``seed_everything`` would change the environment too."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+
+
+def _make(asked: type, checkpoint: Checkpoint, arguments: Mapping[str, Any]) -> Any:
+    if model := _config(checkpoint).get("model"):
+        kind = _class_to_make(asked, model["class_path"])
+        saved = {name: value for name, value in model.get("init_args", {}).items() if name not in arguments}
+        return kind(**_instantiated(kind, saved, set(arguments)) | model.get("dict_kwargs", {}) | dict(arguments))
+    if "recipe" not in checkpoint:  # a script's, from before format 3: its caller has to know
+        return asked(**arguments)
+    saved = checkpoint["recipe"]["method"]
+    kind = _class_to_make(asked, f"{saved['module']}.{saved['name']}")
+    missing = [name for name in saved["missing"] if name not in arguments]
+    again = ", ".join(f"{name}=..." for name in missing)
+    require(
+        not missing,
+        f"a checkpoint holds only plain arguments, so this one needs {' and '.join(missing)} again: "
+        f"call {kind.__name__}.load_from_checkpoint(path, {again})",
+    )
+    return kind(**saved["plain"] | dict(arguments))
+
+
+def _class_to_make(asked: type, path: str) -> type:
+    """The saved class, unless a subclass of it is asked for. A script's own class may be known only to the caller."""
+    name = path.rpartition(".")[2]
+    if any(base.__name__ == name for base in asked.__mro__):
+        return asked
+    try:
+        saved = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        advice = f"make it importable, or call {name}.load_from_checkpoint"
+        raise CllightError(f"this checkpoint is of {path}, which cannot be imported: {advice}") from error
+    require(isinstance(saved, type) and issubclass(saved, asked), f"this checkpoint is of {name}, not {asked.__name__}")
+    return saved
+
+
+def _instantiated(kind: type, settings: dict[str, Any], left_out: set[Any]) -> dict[str, Any]:
+    """A configuration's ``init_args``, with each ``class_path`` made into its object."""
+    parser = jsonargparse.ArgumentParser(exit_on_error=False)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            parser.add_class_arguments(kind, skip=left_out, fail_untyped=False)
+            return dict(vars(parser.instantiate_classes(parser.parse_object(settings))))
+    except jsonargparse.ArgumentError as error:
+        raise CllightError(f"cannot make {kind.__name__} from the checkpoint's settings: {error}") from error
