@@ -175,11 +175,12 @@ def test_a_run_is_not_scored_by_code_that_answers_otherwise(data, project):  # n
     assert "mine_base.py" in refusal(["test", "run"])
 
 
-def test_a_grey_run_on_batch_statistics_exports_its_stored_ones(caplog):
+def test_a_grey_nearest_mean_run_on_batch_statistics_exports_its_stored_ones(caplog):
     onnxruntime = pytest.importorskip("onnxruntime")
     pytest.importorskip("onnxscript")
     np.savez("blobs.npz", **blobs(shape=(8, 6, 1)))
-    fit(".", "run", "finetune", "--model.batch_statistics=true", network="test_saved_models.Grey", scenario="class")
+    options = ["--model=own_methods.Herding", "--model.batch_statistics=true"]
+    fit(".", "run", "finetune", *options, network="test_saved_models.Grey", scenario="class")
     assert [task.accuracy for task in cllight.test("run").tasks] == results("run")["matrix"][-1]
     cllight.export("run", "model.onnx")
     assert "uses the stored ones" in caplog.text

@@ -97,6 +97,7 @@ def _as_onnx(model: Deployed) -> bytes:
     model.to_float32()  # runtimes have few operators for float64
     samples = onnx_format.samples(model, model.image_shape)
     model.framing = onnx_format.with_portable_resizing(model.framing)
+    vars(model)["logits"] = onnx_format.with_portable_distances(model.logits)
     content = onnx_format.converted(_traced(model), model.metadata())
     onnx_format.require_same_answers(content, samples)
     return content

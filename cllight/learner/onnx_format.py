@@ -33,6 +33,19 @@ def with_portable_resizing(framing: Framing) -> Framing:
     return portable
 
 
+def with_portable_distances(logits: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """ONNX has no ``cdist``, on which nearest-mean rules rest."""
+
+    def distances(x1: Tensor, x2: Tensor, p: float = 2.0, *_: object, **__: object) -> Tensor:
+        return torch.linalg.vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, dim=-1)
+
+    def portable(inputs: Tensor) -> Tensor:
+        with Intercept({torch.cdist: distances}):
+            return logits(inputs)
+
+    return portable
+
+
 def resize(input: Tensor, size: Sequence[int], mode: str, **_: object) -> Tensor:
     """torch's antialiased resizing of uint8 images, as two matrix products.
 

@@ -120,7 +120,9 @@ def benchmark_stream(checkpoint: Checkpoint, device: torch.device, root: str | P
     """The tasks that the run learnt. ``root`` is where its data has moved to."""
     arguments = _stream_arguments(checkpoint)
     require(arguments, "this checkpoint cannot say how its data was read: pass the stream to trainer.test in Python")
-    stream = TaskStream(**arguments | ({"root": str(root)} if root else {}))
+    if root:
+        arguments["root"] = str(root)
+    stream = TaskStream(**arguments)
     stream.device = device
     stream.setup()
     if "TaskStream" in checkpoint:
