@@ -1,5 +1,8 @@
 """Every use of a private part of torch, Lightning or TensorBoard, so that an upgrade can break only this file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -75,3 +78,16 @@ def add_summary(writer: Any, summary: Any, step: int) -> None:
 def writer_options(logger: Any) -> dict[str, Any]:
     """What a ``TensorBoardLogger`` will pass to its writer."""
     return logger._kwargs
+
+
+@contextmanager
+def as_if_fitting(trainer: Any, epochs: int, batches: int) -> Iterator[None]:
+    """Have ``max_epochs`` and ``estimated_stepping_batches`` describe one phase, for a scheduler that reads them."""
+    loop = trainer.fit_loop
+    before = loop.max_epochs, loop.max_batches, loop._combined_loader
+    # With no loader yet, the estimate would ask for one.
+    loop.max_epochs, loop.max_batches, loop._combined_loader = epochs, batches, SimpleNamespace(iterables=())
+    try:
+        yield
+    finally:
+        loop.max_epochs, loop.max_batches, loop._combined_loader = before

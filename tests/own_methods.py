@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from cllight.data import Examples
 from cllight.memory.replay import ExampleMemory
 from cllight.methods import LayerProjection, Method, Projection, Replay, Solve, Train
 from cllight.spaces import GPM
@@ -118,6 +119,26 @@ class PlainPython(Method):
         self.kept = self.task.train.sample(3)
         self.shelf.batches.append(self.task.train.sample(4)[:])
         self.shelf.weights = np.append(self.shelf.weights, np.random.rand())
+
+
+class KeepsExamples(Method):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.kept = []
+
+    def training_examples(self):
+        return Examples.union([self.task.train, *self.kept])
+
+    def on_task_end(self):
+        self.kept.append(self.task.train.sample_evenly(4))
+
+
+class OneCycle(Method):
+    def configure_optimizers(self):
+        optimizer, steps = torch.optim.SGD(self.trained, 0.1), self.trainer.estimated_stepping_batches
+        self.measurements["planned"] = [self.trainer.max_epochs, steps]
+        scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=steps)
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
 
 class FrozenBody(Method):

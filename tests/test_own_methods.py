@@ -29,7 +29,7 @@ from cllight.callbacks import TaskCallback
 from cllight.engine.packing import unpack
 from cllight.errors import CllightError
 from cllight.memory.replay import ExampleMemory
-from cllight.methods import EWC, Method, Projection, Train
+from cllight.methods import EWC, Method, Projection, Replay, Train
 from cllight.runs import saving
 from cllight.runs.checkpoint import load_checkpoint
 from cllight.runs.fit import Fit
@@ -70,10 +70,14 @@ def snapshots(data, *options, **settings):
 @pytest.mark.parametrize(
     "options",
     [
-        *((own(name), *ADAM) for name in (*WITH_OWN_PARAMETERS, "Herding", "PlainPython", "FrozenBody")),
+        *(
+            (own(name), *ADAM)
+            for name in (*WITH_OWN_PARAMETERS, "Herding", "PlainPython", "FrozenBody", "KeepsExamples")
+        ),
         (own("BiasCorrection"), "--model.schedule=plateau", "--model.drift_penalty=1"),
         (own("StepsDown"), "--model.epochs=3"),
         (own("WarmsUp"),),
+        (own("OneCycle"),),
         ("--model.optimizer=torch.optim.RMSprop", "--model.optimizer.momentum=0.5", "--model.lr=0.001"),
         ("--model.schedule=torch.optim.lr_scheduler.ExponentialLR", "--model.schedule.gamma=0.5", "--model.epochs=3"),
         (
@@ -224,7 +228,23 @@ class TwoViews(Method):
 @pytest.mark.parametrize(("name", "sets"), [("ReplaysFromAMemory", 0), ("ReplaysFromTensors", 0), ("TwoViews", 3)])
 def test_replay_shares_one_set_of_statistics_unasked(data, name, sets):
     assert len(fit(data, "run", "finetune", own(name)).statistics) == sets
-    assert results("run")["stored_examples"] == (16 if name == "ReplaysFromAMemory" else 0)
+    assert results("run")["stored_examples"] == (0 if sets else 16)
+
+
+def test_examples_in_plain_attributes_are_counted(data):
+    fit(data, "run", "finetune", own("KeepsExamples"), network="cllight.networks.MLP")
+    found = results("run")
+    assert (found["stored_examples"], found["examples_kept"], found["state_bytes"]) == (8, 12, 12 * 8 * 8 * 3)
+
+
+def test_a_scheduler_can_ask_how_long_its_phase_is(data):
+    fit(data, "run", "finetune", own("OneCycle"), "--model.epochs=3")
+    assert [task["planned"] for task in results("run")["tasks"]] == [[3, 9]] * 3
+
+
+def test_a_test_rule_cannot_see_the_labels(data, monkeypatch):
+    monkeypatch.setitem(globals(), "Careless", careless(test_logits=lambda _, batch: torch.eye(6)[batch.y]))
+    assert fit(data, "run", "finetune", own("Careless"), scenario="class").results()["acc"] < 20
 
 
 class Measures(Method):
@@ -238,13 +258,14 @@ class Measures(Method):
         return super().loss(batch)["task"]
 
     def on_task_end(self):
+        self.record("late", torch.tensor(4.0))
         self.measurements |= {"tensor": torch.ones(2, requires_grad=True), "pair": (np.bool_(True), torch.tensor(2))}
 
 
 def test_numbers_of_any_kind_are_recorded(data, monkeypatch):
     monkeypatch.setattr(saving, "WORK_PER_SAVE", 0)
     method = in_pieces(data, "run", "finetune", own("Measures"), "--data.first_tasks=1")
-    expected = {"scalar": 0.5, "by class": {"1": [0, 1]}, "tensor": [1, 1], "pair": [True, 2]}
+    expected = {"scalar": 0.5, "by class": {"1": [0, 1]}, "tensor": [1, 1], "pair": [True, 2], "late": 4}
     assert expected.items() <= results("run")["tasks"][0].items()
     metrics = fit(data, "whole", "finetune", own("Measures")).trainer.callback_metrics
     assert [metrics[name] for name in ("half", "count", "numpy")] == [0.5, 2, 3] and len(method.history) == 1
@@ -335,6 +356,14 @@ def _distil_into_teacher(method, batch):
     return {"match": F.mse_loss(method(batch.x), method.teacher(batch.x))}
 
 
+def _hide_parameter(method):
+    method.scales = [nn.Parameter(torch.ones(()))]
+
+
+def _use_hidden_parameter(method, batch):
+    return {"task": method.task_loss(method.scales[0] * method.logits(batch), batch.y)}
+
+
 def _copy_network(method):
     method.teacher = copy.deepcopy(method.net)
 
@@ -351,7 +380,13 @@ def _copy_network(method):
         (careless(on_task_end=lambda self: copy.deepcopy(self)), (), "copy self.net for a teacher"),
         (careless(on_task_end=lambda self: setattr(self, "rule", lambda: 0)), (), "self.rule cannot be saved"),
         (careless(on_task_end=lambda self: self.measurements.update(file=Path())), (), r"measurements\['file'\] holds"),
-        (careless(on_task_end=lambda self: self.record("late", 1.0)), (), "put the value in self.measurements"),
+        (careless(build=_hide_parameter, loss=_use_hidden_parameter), (), "nn.ParameterList"),
+        (careless(teacher=None, on_task_end=_copy_network), (), "the class attribute teacher hides"),
+        (careless(build=lambda self: setattr(self, "replay", Replay(5))), (), "unless loss calls its remember"),
+        (careless(on_task_start=lambda self: setattr(self, "replay", Replay(5))), (), "in __init__ or build"),
+        (careless(on_task_start=lambda self: ExampleMemory().everything()), (), "still empty"),
+        (careless(test_logits=lambda self, batch: self(batch.x) * torch.nan), (), "not numbers"),
+        (careless(__init__=lambda self: Method.__init__(self)), ("--model.epochs=1",), r"\*\*kwargs"),
         (careless(on_task_start=lambda self: self.requires_grad_(False)), (), "nothing is left to train"),
         (careless(loss=lambda self, batch: {"each": self.logits(batch)[:, 0]}), (), "loss/each must be one number"),
         (careless(loss=lambda self, batch: {"none": 0.0}), (), "depends on a trained parameter"),
@@ -379,6 +414,8 @@ def test_what_cannot_work_is_refused(data, monkeypatch, method, options, cause):
     [
         ("training_step", r"override loss\(batch\)"),
         ("on_before_optimizer_step", r"override constrain\(gradient\)"),
+        ("on_task_finish", "would never be called"),
+        ("end_task", "would never be called"),
         ("on_train_epoch_end", r"must call super\(\).on_train_epoch_end"),
     ],
 )

@@ -118,7 +118,7 @@ def test_a_scripts_checkpoint_keeps_its_plain_arguments(data):
     with pytest.raises(CllightError, match="of ER, not Ridge"):
         Ridge.load_from_checkpoint(path)
     loaded = ER.load_from_checkpoint(path, network=MLP())
-    assert loaded.momentum == 0.5
+    assert loaded.optimizer_choice.momentum == 0.5
     for subject, start in ((loaded, None), (method, None), (method, path), (made(ER), path)):
         assert (
             trainer().test(subject, datamodule=stream(data), ckpt_path=start, verbose=False)[0]["test/acc"] == expected

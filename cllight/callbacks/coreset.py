@@ -51,8 +51,7 @@ class FillCoreset(TaskCallback):
             # Within a class, the tasks that taught it take turns.
             order = _in_turns(memory.task * len(method.stream.classes) + memory.y)
             memory.keep(order[_in_turns(memory.y[order])[: self.capacity]].sort().values)
-            stored = Examples(memory.x, torch.arange(len(memory), device=labels.device), memory.y, memory.task)
-            memory.logits = torch.cat([logits for _, logits in model.predictions(stored)])
+            memory.logits = torch.cat([logits for _, logits in model.predictions(memory.examples())])
 
     def _chosen(self, model: TaskModel, shuffled: Examples, count: int) -> Examples:
         pool = shuffled.subset(slice(max(count, self.candidates)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -82,7 +83,14 @@ class Examples:
             yield self[start:stop]
 
     @staticmethod
+    def of(batch: Batch) -> "Examples":
+        return Examples(batch.original, torch.arange(len(batch.y), device=batch.y.device), batch.y, batch.task)
+
+    @staticmethod
     def union(parts: Sequence["Examples"]) -> "Examples":
+        """Copies the images only if the parts do not share them."""
+        if any(part.inputs is not parts[0].inputs for part in parts):
+            return Examples.of(reduce(Batch.join, (part[:] for part in parts)))
         rows, labels, tasks = (
             torch.cat([getattr(part, name) for part in parts]) for name in ("rows", "labels", "tasks")
         )

@@ -14,7 +14,7 @@ from torch import Tensor
 from cllight.accelerate.graphs import StepGraphs
 from cllight.callbacks.base import TaskCallback
 from cllight.cursor import Cursor
-from cllight.engine import records, statistics
+from cllight.engine import records, slips, statistics
 from cllight.engine.contract import Learning
 from cllight.engine.new_classes import widen_memories
 from cllight.engine.own_state import OwnState
@@ -227,7 +227,9 @@ class TaskLoop:
             self._settle()
             cursor.boundary_seconds += self._lap()
             scores = {"accuracy": self.score_tasks()} | records.further_scores(method)
-        self.history.append(records.task_record(method, cursor, self._lap()) | scores | {"notes": self.notes})
+        self.history.append(
+            records.task_record(method, cursor, self.own_state, self._lap()) | scores | {"notes": self.notes}
+        )
         cursor.step += not cursor.task_steps  # gives a task without steps its own place in the logs
         self.cursor, self.notes, self._prepared, method.measurements = cursor.next_task(), [], False, {}
         self._call("on_resumable")
@@ -239,14 +241,20 @@ class TaskLoop:
         """A method's own work, which may change the network."""
         self.method.model.find_layers()
         reseed(name, self.cursor.seed, self.cursor.task, *place)
-        with torch.no_grad():
-            yield
+        try:
+            with torch.no_grad():
+                yield
+        except RuntimeError as error:
+            if "does not require grad" in str(error):
+                error.add_note("A boundary runs without gradients: take them inside `with torch.enable_grad():`")
+            raise
         self.method.model.find_layers()
 
     def _settle(self) -> None:
         """New modules join the device. GPUs may round a boundary differently, so all take the first rank's state."""
         module, net, device = self.module, self.method.model.net, self.method.device
         require(module.net is net, "self.net cannot be replaced; change its body or its head instead")
+        slips.check_modules(module, self.method.parts)
         if module.trainer.world_size > 1:
             tensors = {name: value for name, value in module.state_dict().items() if isinstance(value, Tensor)}
             state = {name: value.cpu() for name, value in tensors.items() if not name.startswith("net.")}

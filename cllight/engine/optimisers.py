@@ -1,6 +1,7 @@
 """One phase's optimisers and schedulers, from any of the forms that ``configure_optimizers`` may return."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -9,21 +10,36 @@ from torch.optim import SGD, Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from cllight.autograd.gradient import Gradient
-from cllight.errors import CllightError, require
+from cllight.errors import CllightError, require, require_positive
 
 OptimizerKind = Literal["adam", "sgd"] | Callable[[Iterable, float], Optimizer]  # from the parameters and the rate
 
 
-def make_optimizer(kind: OptimizerKind, groups: list[dict[str, Any]], lr: float, momentum: float, fast: bool) -> Any:
-    if kind == "adam":
-        return torch.optim.Adam(groups, lr, fused=fast or None)
-    if kind == "sgd":
-        return SGD(groups, lr, momentum, foreach=fast or None)
-    assert callable(kind)
-    try:
-        return kind(groups, lr)
-    except (TypeError, ValueError) as error:
-        raise CllightError(f"cannot make the optimizer, whose rate is --model.lr: {error}") from error
+@dataclass(frozen=True)
+class OptimizerChoice:
+    kind: OptimizerKind
+    momentum: float
+    clip_norm: float | None
+    schedule_interval: str
+
+    def __post_init__(self) -> None:
+        require_positive(clip_norm=self.clip_norm)
+        require(0 <= self.momentum < 1, f"momentum must be from 0 to below 1, not {self.momentum}")
+        require(callable(self.kind) or self.kind in ("adam", "sgd"), f"there is no optimizer {self.kind}")
+        require(
+            not (callable(self.kind) and self.momentum), "give a torch optimiser its own --model.optimizer.momentum"
+        )
+
+    def make(self, groups: list[dict[str, Any]], lr: float, fast: bool) -> Optimizer:
+        if self.kind == "adam":
+            return torch.optim.Adam(groups, lr, fused=fast or None)
+        if self.kind == "sgd":
+            return SGD(groups, lr, self.momentum, foreach=fast or None)
+        assert callable(self.kind)
+        try:
+            return self.kind(groups, lr)
+        except (TypeError, ValueError) as error:
+            raise CllightError(f"cannot make the optimizer, whose rate is --model.lr: {error}") from error
 
 
 class Scheduled(NamedTuple):

@@ -5,14 +5,16 @@ list of prototypes. A checkpoint holds only the difference, so the options of a 
 """
 
 import pickle
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from cllight.engine.packing import Packed, pack, unpack
+from cllight.data.examples import Batch, Examples
+from cllight.engine.packing import Packed, is_allowed, pack, unpack
 from cllight.errors import CllightError
 from cllight.internals import BUFFERS, CHILDREN, PARAMETERS, UNSAVED_BUFFERS, is_hook_register
 from cllight.memory import Memory
@@ -54,6 +56,33 @@ class OwnState:
             name for name, value in vars(self.method).items() if name not in before or before[name] is not value
         }
         self.left_out |= assigned
+
+    def held(self) -> list[Tensor | Batch | Examples]:
+        """What lies in the method's plain attributes, however deep, each once."""
+        found, seen = [], set()
+        pending = [value for name, value in vars(self.method).items() if name not in (*self.left_out, *REGISTERS)]
+        while pending:
+            value = pending.pop()
+            if id(value) in seen:
+                continue
+            seen.add(id(value))
+            if isinstance(value, Tensor | Batch | Examples):
+                found.append(value)
+            elif isinstance(value, dict | list | tuple | deque):
+                pending += value.values() if isinstance(value, dict) else value
+            elif is_allowed(type(value), self.home) and not isinstance(value, nn.Module):
+                pending += getattr(value, "__dict__", {}).values()
+        return found
+
+    def examples_held(self) -> int:
+        sets = (
+            value.y if isinstance(value, Batch) else value for value in self.held() if not isinstance(value, Tensor)
+        )
+        return sum(map(len, sets))
+
+    def bytes_held(self) -> int:
+        batches = (value[:] if isinstance(value, Examples) else value for value in self.held())
+        return sum((value if isinstance(value, Tensor) else value.original).nbytes for value in batches)
 
     def save(self, device: torch.device) -> Packed | None:
         attributes = self._attributes()

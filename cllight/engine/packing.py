@@ -38,7 +38,7 @@ NUMPY_BUILDERS = ("_reconstruct", "_frombuffer", "scalar")
 LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
 
 
-def _is_allowed(value: Any, home: str) -> bool:
+def is_allowed(value: Any, home: str) -> bool:
     """``home`` is the package of the method, which may be an installed one."""
     if isinstance(value, torch.dtype | torch.memory_format):
         return True
@@ -74,10 +74,10 @@ class _Packer(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Examples):  # which would bring the whole data set along
-            x, labels, tasks, _ = value[:]
-            return Examples, (x, torch.arange(len(x), device=labels.device), labels, tasks)
+            own = Examples.of(value[:])
+            return Examples, (own.inputs, own.rows, own.labels, own.tasks)
         is_global = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
-        if is_global and self.home is not None and not _is_allowed(value, self.home):
+        if is_global and self.home is not None and not is_allowed(value, self.home):
             name = "a bound method" if value is getattr else f"{value.__module__}.{value.__qualname__}"
             raise pickle.PicklingError(f"it holds {name}")
         return NotImplemented
@@ -100,7 +100,7 @@ class _Unpacker(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        if not _is_allowed(found, self.home):
+        if not is_allowed(found, self.home):
             raise pickle.UnpicklingError(f"it names {module}.{name}, which a checkpoint may not")
         return found
 

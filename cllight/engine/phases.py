@@ -15,7 +15,7 @@ class Train:
     """Epochs of steps, with a fresh optimiser and schedule. Whatever is left out is the method's own."""
 
     parameters: nn.Module | Iterable[Tensor] | None = None
-    on: Examples | None = None
+    on: Examples | Batch | None = None
     loss: Callable[[Batch], Terms] | None = None
     epochs: int | None = None
     lr: float | None = None

@@ -1,5 +1,6 @@
 """What is recorded about a finished task."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 from cllight import machine
 from cllight.cursor import Cursor
 from cllight.engine.contract import Learning
+from cllight.engine.own_state import OwnState
 from cllight.errors import require
 from cllight.networks.classifier import Statistics
 
@@ -31,10 +33,13 @@ def plain(value: Any, name: str = "measurements") -> Any:
 
 def accuracies(method: Learning, split: str, first: int = 0, statistics: Statistics | None = None) -> Scores:
     """On each task so far from ``first``; None where it has no such examples."""
-    sets = [(task.index, getattr(task, split)) for task in method.stream.tasks[: method.task.index + 1][first:]]
-    return [
-        method.evaluate(index, examples, statistics).accuracy if len(examples) else None for index, examples in sets
-    ]
+    found: Scores = []
+    for task in method.stream.tasks[: method.task.index + 1][first:]:
+        examples = getattr(task, split)
+        score = method.evaluate(task.index, examples, statistics) if len(examples) else None
+        require(not score or not math.isnan(score.loss), f"the scores on task {task.index + 1} are not numbers (NaN)")
+        found.append(score.accuracy if score else None)
+    return found
 
 
 def further_scores(method: Learning) -> dict[str, Scores]:
@@ -48,7 +53,7 @@ def further_scores(method: Learning) -> dict[str, Scores]:
     return scores
 
 
-def task_record(method: Learning, cursor: Cursor, test_seconds: float) -> dict[str, Any]:
+def task_record(method: Learning, cursor: Cursor, own_state: OwnState, test_seconds: float) -> dict[str, Any]:
     state = [value for name, value in method.state_dict().items() if not name.startswith(("net.", "diagnostics."))]
     return {
         "name": method.task.name,
@@ -59,6 +64,6 @@ def task_record(method: Learning, cursor: Cursor, test_seconds: float) -> dict[s
         "test_seconds": test_seconds,
         "stored_examples": cursor.stored_examples,
         "examples_kept": int(method.stored_examples()),
-        "state_bytes": sum(value.nbytes for value in state if isinstance(value, Tensor)),
+        "state_bytes": sum(value.nbytes for value in state if isinstance(value, Tensor)) + own_state.bytes_held(),
         "measurements": plain(method.measurements),
     } | machine.peak_memory(method.device)

@@ -13,11 +13,13 @@ from cllight.attributes import setting
 from cllight.autograd.gradient import Gradient
 from cllight.callbacks.base import Updates
 from cllight.cursor import Cursor
+from cllight.data import Batch, Examples
 from cllight.engine.contract import Learning
 from cllight.engine.optimisers import Optimisation
 from cllight.engine.phases import Train
 from cllight.engine.schedule import Schedule
 from cllight.errors import require
+from cllight.internals import as_if_fitting
 from cllight.model.task_model import Pass
 from cllight.networks import Classifier
 from cllight.precision import without_tf32
@@ -28,21 +30,29 @@ def schedule_of(phase: Train, usual: Schedule) -> Schedule:
     return replace(usual, **{name: value for name, value in changes.items() if value is not None})  # type: ignore[arg-type]
 
 
+def batches_in_epoch(method: Learning, examples: Examples) -> int:
+    batches, limit = len(method.stream.epoch_batches(examples, torch.Generator())), method.trainer.limit_train_batches
+    return min(batches, limit) if isinstance(limit, int) else int(batches * limit)
+
+
 class Training:
     def __init__(self, method: Learning, phase: Train, cursor: Cursor, graphs: StepGraphs | None) -> None:
         self.method, self.phase, self.cursor, self.graphs = method, phase, cursor, graphs
         self.schedule = schedule_of(phase, method.schedule)
-        self.examples = method.training_examples() if phase.on is None else phase.on
+        given = method.training_examples() if phase.on is None else phase.on
+        self.examples = Examples.of(given) if isinstance(given, Batch) else given
         require(len(self.examples), f"phase {cursor.phase + 1} of task {cursor.task + 1} has no example to train on")
         self.own_outputs = method.model.heads.used_by(self.examples.tasks)
         self.recorded: dict[str, Tensor] | None = None  # a dictionary while a step is taken
         self.last_step_of_epoch = False
+        self.loss_is_checked = False
+        self.batches = batches_in_epoch(method, self.examples)
 
     def prepare(self, saved_optimisation: list | None) -> None:
         """Apart from ``__init__``, because the method's hooks may look at this object."""
         method, model = self.method, self.method.model
         method.trained = self._chosen_parameters()
-        with setting([self.cursor], rate=1.0):
+        with setting([self.cursor], rate=1.0), as_if_fitting(method.trainer, self.schedule.epochs, self.batches):
             self.optimisation = Optimisation(type(method).configure_optimizers(method), model.settings.fast_paths)
         method.trained = self.optimisation.cover(method.trained)
         require(method.trained, f"nothing is left to train in task {self.cursor.task + 1}: every parameter is frozen")

@@ -106,7 +106,7 @@ def _shorten(fit: LearnerFit) -> None:
     epochs = math.ceil(schedule.epochs * REHEARSED_SHARE)
     batches = -(-len(fit.datamodule.tasks[-1].train) // fit.datamodule.batch_size)
     hasten = (
-        fit.model.optimizer_kind == "adam" and fit.datamodule.scenario == "class"
+        fit.model.optimizer_choice.kind == "adam" and fit.datamodule.scenario == "class"
     )  # with task heads it overstates the forgetting
     fit.model.schedule = replace(schedule, epochs=epochs, lr=schedule.lr * (ADAM_HASTE if hasten else 1))
     fit.trainer.limit_train_batches = max(1, round(batches * schedule.epochs * REHEARSED_SHARE / epochs))

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cllight.data.examples import Batch, pick, places_in_class
+from cllight.data.examples import Batch, Examples, pick, places_in_class
+from cllight.errors import require
 from cllight.memory.base import Memory, appended
 from cllight.memory.classes import ClassMap
 
@@ -50,11 +51,19 @@ class ExampleMemory(Memory):
         return torch.rand(len(self), dtype=torch.float32, device=self.y.device).argsort()[:count]
 
     def __getitem__(self, slots: Tensor) -> Batch:
+        self._require_examples()
         x = pick(self.x, slots)
         return Batch(x, self.y[slots], self.task[slots], x)
 
     def everything(self) -> Batch:
+        self._require_examples()
         return Batch(self.x, self.y, self.task, self.x)
+
+    def examples(self) -> Examples:
+        return Examples.of(self.everything())
+
+    def _require_examples(self) -> None:
+        require(len(self), "this memory is still empty, as it is in the first task: check len(memory) first")
 
 
 class Reservoir(ExampleMemory):

@@ -22,14 +22,15 @@ from cllight.data import Batch, Examples, Stream, Task
 from cllight.data.arguments import Arguments, RemembersArguments
 from cllight.engine import checkpoints, trainer_settings
 from cllight.engine.loop import TaskLoop
-from cllight.engine.optimisers import OptimizerKind, make_optimizer
+from cllight.engine.optimisers import OptimizerChoice, OptimizerKind
 from cllight.engine.own_state import OwnState
 from cllight.engine.phases import Phase, Terms, Train
 from cllight.engine.records import plain
 from cllight.engine.schedule import Schedule, ScheduleKind
+from cllight.engine.slips import check_leaves
 from cllight.engine.summary import summarise
-from cllight.engine.training import Training
-from cllight.errors import CllightError, require, require_non_negative, require_positive
+from cllight.engine.training import Training, batches_in_epoch
+from cllight.errors import CllightError, require, require_non_negative
 from cllight.internals import is_fitting
 from cllight.memory import TensorList
 from cllight.memory.replay import ExampleMemory
@@ -108,16 +109,12 @@ class Method(LightningModule, metaclass=RemembersArguments):
         subclass_attributes = set(vars(self))
         super().__init__()
         require_non_negative(weight_decay=weight_decay, drift_penalty=drift_penalty)
-        require_positive(clip_norm=clip_norm)
-        require(0 <= momentum < 1, f"momentum must be from 0 to below 1, not {momentum}")
-        require(callable(optimizer) or optimizer in ("adam", "sgd"), f"there is no optimizer {optimizer}")
-        require(not (callable(optimizer) and momentum), "give a torch optimiser its own --model.optimizer.momentum")
         self.automatic_optimization = False
         vars(self)["body"] = MLP() if network is None else network  # becomes a submodule inside ``net``
         self.model_settings = Settings(objective, batch_statistics, fast_paths=fast_paths)
         self.schedule = Schedule(schedule, epochs, lr, patience, lr_divisor, min_lr)
-        self.optimizer_kind, self.momentum, self.schedule_interval = optimizer, momentum, schedule_interval
-        self.clip_norm, self.diagnostics = clip_norm, diagnostics
+        self.optimizer_choice = OptimizerChoice(optimizer, momentum, clip_norm, schedule_interval)
+        self.diagnostics = diagnostics
         self.best, self.starting_weights = TensorList(), TensorList()
         self.decay_terms = Decay(weight_decay, drift_penalty, self.starting_weights)
         self.loop = TaskLoop(self, self.best, cuda_graphs and fast_paths)
@@ -155,8 +152,8 @@ class Method(LightningModule, metaclass=RemembersArguments):
             part.constrain(self, gradient)
 
     def update(self, gradient: Gradient) -> None:
-        if self.clip_norm:
-            gradient.clip(self.clip_norm)
+        if longest := self.optimizer_choice.clip_norm:
+            gradient.clip(longest)
         with ExitStack() as stack:
             for part in self.parts:
                 stack.enter_context(part.updating(self))
@@ -201,12 +198,12 @@ class Method(LightningModule, metaclass=RemembersArguments):
             by_rate.setdefault(self.relative_rate(parameter), []).append(parameter)
         schedule = self._training.schedule
         groups = [{"params": parameters, "lr": schedule.lr * share} for share, parameters in by_rate.items()]
-        optimizer = make_optimizer(
-            self.optimizer_kind, groups, schedule.lr, self.momentum, self.model_settings.fast_paths
-        )
+        optimizer = self.optimizer_choice.make(groups, schedule.lr, self.model_settings.fast_paths)
         if not callable(schedule.kind):
             return optimizer
-        return [optimizer], [{"scheduler": schedule.kind(optimizer), "interval": self.schedule_interval}]
+        return [optimizer], [
+            {"scheduler": schedule.kind(optimizer), "interval": self.optimizer_choice.schedule_interval}
+        ]
 
     def prepare_phase(self) -> None:
         """Before a phase's first step, once ``trained`` is known, and again on resuming."""
@@ -227,14 +224,14 @@ class Method(LightningModule, metaclass=RemembersArguments):
         """After the callbacks' hook of this name."""
 
     def test_logits(self, batch: Batch) -> Tensor:
-        """The test rule: a score for every output, of which the highest is the answer. It must not read ``batch.y``."""
+        """The test rule: a score for every output, of which the highest is the answer. ``batch.y`` is hidden."""
         return self.logits(batch)
 
     # What a method may say about itself
 
     def stored_examples(self) -> int:
         """How many examples of past tasks the coming task will read."""
-        return sum(map(len, self._example_memories()))
+        return sum(map(len, self._example_memories())) + self.loop.own_state.examples_held()
 
     def mixes_tasks(self) -> bool:
         """Whether its steps train on old tasks too, so that one set of batch-norm statistics must serve them all."""
@@ -318,7 +315,11 @@ class Method(LightningModule, metaclass=RemembersArguments):
         learns = any(isinstance(term, Tensor) and term.requires_grad for term in terms.values())
         require(learns, "the loss must be a dictionary of terms, of which one depends on a trained parameter")
         first, *others = (self.record(f"loss/{name}", term) for name, term in terms.items())
-        return sum(others, first)
+        total = sum(others, first)
+        if not self._training.loss_is_checked:
+            check_leaves(total, self, self.trained, self.loop.own_state.held())
+            self._training.loss_is_checked = True
+        return total
 
     def differentiate(self, loss: Tensor, parameters: Sequence[Tensor] = (), create_graph: bool = False) -> Gradient:
         return Gradient.of(loss, parameters or self.trained, self.model.current.tape, create_graph)
@@ -345,14 +346,16 @@ class Method(LightningModule, metaclass=RemembersArguments):
 
     def checked_test_logits(self, batch: Batch) -> Tensor:
         """The test rule's scores, with outputs that it left off the end, and other tasks' heads, masked."""
-        return self.model.heads.completed(self.test_logits(batch), batch.task)
+        unlabelled = batch._replace(y=torch.zeros_like(batch.y)) if self.has_own_test_rule else batch
+        return self.model.heads.completed(self.test_logits(unlabelled), batch.task)
 
     def record(self, name: str, value: Tensor | float) -> Tensor:
-        """Log the epoch's mean of a number, without waiting for the device."""
+        """In a step, log the epoch's mean of a number without waiting for the device. At a boundary, measure it."""
         training = self.loop.training
-        if training is None or training.recorded is None:
-            raise CllightError(f"record({name!r}) is for steps; at a boundary, put the value in self.measurements")
-        return training.record(name, value)
+        if training is not None and training.recorded is not None:
+            return training.record(name, value)
+        self.measurements[name] = plain(value)
+        return torch.as_tensor(value)
 
     def notify(self, note: str) -> None:
         """Tell the user once, now and in results.json."""
@@ -486,10 +489,10 @@ class Method(LightningModule, metaclass=RemembersArguments):
         return bool(known) and self._uses_adam_or_sgd and isinstance(self._training.examples.inputs, Tensor)
 
     def descent(self) -> Descent:
-        plain_sgd = self._uses_adam_or_sgd and self.optimizer_kind == "sgd" and not self.momentum
-        batches = len(self.stream.epoch_batches(self.task.train, torch.Generator()))
-        limit = self.trainer.limit_train_batches
-        steps = self.schedule.epochs * (min(batches, limit) if isinstance(limit, int) else int(batches * limit))
+        plain_sgd = (
+            self._uses_adam_or_sgd and self.optimizer_choice.kind == "sgd" and not self.optimizer_choice.momentum
+        )
+        steps = self.schedule.epochs * batches_in_epoch(self, self.task.train)
         is_plain = plain_sgd and self.schedule.kind == "constant"
         return Descent(self.decay_terms.drift_penalty, self.schedule.lr, steps if is_plain else None)
 
@@ -502,7 +505,10 @@ class Method(LightningModule, metaclass=RemembersArguments):
     @property
     def _uses_adam_or_sgd(self) -> bool:
         """As cllight makes them, and not any other optimiser."""
-        return isinstance(self.optimizer_kind, str) and type(self).configure_optimizers is Method.configure_optimizers
+        return (
+            isinstance(self.optimizer_choice.kind, str)
+            and type(self).configure_optimizers is Method.configure_optimizers
+        )
 
     def _example_memories(self) -> list[ExampleMemory]:
         return [module for module in self.modules() if isinstance(module, ExampleMemory)]

@@ -17,6 +17,7 @@ NEVER_CALLED = {
     "lr_scheduler_step": "return a torch scheduler from configure_optimizers",
     **dict.fromkeys(("train_dataloader", "val_dataloader"), "override training_examples()"),
 }
+OTHER_LIBRARIES_HOOKS = ("observe", "begin_task", "end_task", "after_task", "before_training_exp", "after_training_exp")
 # The loop runs through these.
 MUST_CALL_BASE = (
     "setup", "on_fit_start", "on_train_epoch_start", "on_train_epoch_end", "on_save_checkpoint", "on_load_checkpoint",
@@ -31,6 +32,13 @@ def check_overrides(method: type) -> None:
     for hook in MUST_CALL_BASE:
         calls_base = hook not in own or hook in inspect.unwrap(own[hook]).__code__.co_names
         require(calls_base, f"{method.__name__}.{hook} must call super().{hook}")
+    functions = {name: value for name, value in own.items() if inspect.isfunction(value)}
+    called = {name for function in functions.values() for name in function.__code__.co_names}
+    for name in functions.keys() - called:
+        looks_like_hook = name.startswith(("on_task", "on_epoch")) or name in OTHER_LIBRARIES_HOOKS
+        inherited = any(hasattr(base, name) for base in method.__bases__)
+        hooks = "the hooks are loss, on_task_start and on_task_end, among others"
+        require(inherited or not looks_like_hook, f"{method.__name__}.{name} would never be called; {hooks}")
 
 
 def check_attributes(method: nn.Module, base: type, expected: Mapping[str, Any]) -> None:

@@ -2,10 +2,12 @@
 
 import argparse
 import difflib
+import inspect
 import re
 from collections.abc import Iterable
 
 from cllight.errors import CllightError
+from cllight.methods import Method
 
 SCAFFOLDING = (
     "Parser key", "Does not validate", "Subtypes:", "Errors:", "Problem with", "Given value", "Expected a path",
@@ -21,6 +23,8 @@ def one_line(error: argparse.ArgumentError, options: Iterable[str]) -> CllightEr
         name = next(filter(None, unknown.groups()))
         owners = re.findall(r"class_path '(.+?)'", text[: unknown.start()])
         leaf = name.partition("=")[0].rpartition(".")[2]
+        if owners and leaf in inspect.signature(Method.__init__).parameters and len(owners) == 1:
+            return CllightError(f"{owners[-1]} does not take {leaf}: its __init__ must pass **kwargs on to Method's")
         close = difflib.get_close_matches(leaf, set(options) - {leaf}, n=1)
         where = f" for {owners[-1]}" if owners else ""
         return CllightError(f"unknown option {name}{where}" + (f"; did you mean {close[0]}?" if close else ""))

@@ -23,6 +23,7 @@ NOISE = (
     "LightningCLI's args parameter",
     r".*isinstance\(treespec, LeafSpec\)",
     "GPU available but not used",
+    r"Found \d+ module\(s\) in eval mode",  # a teacher is meant to be
     "Image size .* could be decompression bomb",  # cllight has a limit of its own
     "`torch.jit.(script|interface)` is deprecated",
     r"(?s).*(v5\.0\.0|JsonargparseDeprecationWarning)",

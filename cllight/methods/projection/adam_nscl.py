@@ -63,7 +63,7 @@ class AdamNSCL(Method):
         self.projection = UpdateProjection()
         require(null_factor >= 1, f"null_factor must be 1 or more, not {null_factor}")
         advice = "give its method file after the benchmark file"
-        require(self.optimizer_kind != "sgd", f"Adam-NSCL needs --model.optimizer adam; {advice}")
+        require(self.optimizer_choice.kind != "sgd", f"Adam-NSCL needs --model.optimizer adam; {advice}")
         require_non_negative(anchor_strength=anchor_strength)
         require_positive(later_rate=later_rate, head_rate=head_rate, other_rate=other_rate)
         self.null_factor = null_factor

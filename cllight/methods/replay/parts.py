@@ -1,13 +1,13 @@
 """The replay memory that a method owns."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
 from cllight.callbacks.base import MethodView, Part
 from cllight.data import Batch, Examples, Stream
-from cllight.errors import require_positive
+from cllight.errors import require, require_positive
 from cllight.memory.replay import Reservoir
 from cllight.model import TaskModel
 
@@ -25,6 +25,7 @@ class Replay(Reservoir, Part):
     def __init__(self, size: int, write: Write = "during") -> None:
         super().__init__(size)
         require_positive(memory_size=size)
+        require(write in get_args(Write), f"write must be during, after or evenly, not {write}")
         self.write = write
 
     def build(self, method: MethodView) -> None:
@@ -49,10 +50,14 @@ class Replay(Reservoir, Part):
     def on_task_end(self, method: MethodView) -> None:
         """Only the examples that get in are run through the network."""
         task = method.task
-        if self.write == "evenly":
+        if self.write == "during":
+            require(
+                self.offered, 'a Replay with write="during" stays empty unless loss calls its remember(self, batch)'
+            )
+        elif self.write == "evenly":
             self.add(*_with_logits(method.model, task.index, task.train.sample_evenly(self.capacity)))
             self.trim_evenly()
-        elif self.write == "after" and (winners := self.admit(len(task.train))):
+        elif winners := self.admit(len(task.train)):
             chosen = task.train.subset(torch.tensor(list(winners.values()), device=task.train.rows.device))
             self.put(list(winners), *_with_logits(method.model, task.index, chosen))
 
