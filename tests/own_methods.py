@@ -141,6 +141,18 @@ class OneCycle(Method):
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
 
+class RandomFeatures(Method):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.early = torch.randn(3)
+
+    def build(self):
+        self.late = torch.randn(3)
+
+    def on_task_end(self):
+        self.measurements["drawn"] = [self.early, self.late]
+
+
 class FrozenBody(Method):
     def on_task_start(self):
         if self.cursor.task == 1:

@@ -82,6 +82,14 @@ def test_the_bundled_networks_replay_their_steps(tmp_path, network, method):
     assert any(run.run().loop.graphs.graphs.values())
 
 
+@pytest.mark.parametrize("name", ["Herding", "AdapterForEachTask", "BiasCorrection", "KeepsExamples", "WarmsUp"])
+def test_a_users_method_moves_between_devices(data, name):
+    for tasks, accelerator in enumerate(("cuda", "cpu", "cuda"), start=1):
+        options = ("--data.first_tasks", tasks, "--trainer.accelerator", accelerator, "--model.epochs=1")
+        fit(data, "run", "finetune", f"--model=own_methods.{name}", *options)
+    assert len(results("run")["matrix"]) == 3
+
+
 def test_permuted_pixels(data):
     options = ("--model.kernel=network", "--model.k=5", "--model.probes=5")
     assert len(fit(data, "run", "spectral", *BRIEF, *options, scenario="domain").history) == 2

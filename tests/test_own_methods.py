@@ -14,6 +14,7 @@ from support import (
     QUIET,
     InterruptAfterEachSave,
     Interrupted,
+    Tiny,
     arguments,
     assert_same_run,
     fit,
@@ -104,6 +105,21 @@ def test_it_can_be_a_learner(name):
         cllight.learn("run", write_classes(folder, [label], 8), *QUIET)
     assert len(results("run")["matrix"]) == 3
     assert {answer.label for answer in cllight.predict("run", "zoo")} <= {"cat", "dog", "cow", "yak"}
+
+
+def test_random_constants_stay_what_they_were(data):
+    options = (own("RandomFeatures"), "--model.network=support.Tiny", "--data.image_size=8", "--model.epochs=1", *QUIET)
+    cllight.learn("learner", write_classes("pets", ["cat", "dog"], 4), *options)
+    cllight.learn("learner", write_classes("farm", ["cow"], 4), *QUIET)
+    first, second = results("learner")["tasks"]
+    assert first["drawn"] == second["drawn"]
+
+    saved = fit(data, "run", "finetune", own("RandomFeatures"), "--data.first_tasks=1")
+    torch.manual_seed(1)
+    other = own_methods.RandomFeatures(network=Tiny())
+    other.attach(saved.stream)
+    other.restore(load_checkpoint(Path("run/last.ckpt")), torch.device("cpu"))
+    assert torch.equal(other.early, saved.early) and torch.equal(other.late, saved.late)
 
 
 def test_a_kept_set_of_examples_is_saved_without_the_rest(data):

@@ -70,6 +70,23 @@ def test_lightnings_own_checkpoints_resume(data, step):
     torch.testing.assert_close(resumed.net.state_dict(), whole.net.state_dict(), rtol=0, atol=0)
 
 
+class StopsAfterAnEpoch(Callback):
+    def on_train_epoch_end(self, trainer, method):
+        trainer.should_stop = True
+
+
+def test_a_stopped_method_goes_on_only_from_the_end_of_an_epoch(data):
+    whole, paused, interrupted = (made(ER, momentum=0.9) for _ in range(3))
+    trainer().fit(whole, datamodule=stream(data))
+    trainer(callbacks=[StopsAfterAnEpoch()]).fit(paused, datamodule=stream(data))
+    trainer().fit(paused, datamodule=stream(data))
+    torch.testing.assert_close(paused.net.state_dict(), whole.net.state_dict(), rtol=0, atol=0)
+    with pytest.raises(Interrupted):
+        trainer(callbacks=[StopAt(4)]).fit(interrupted, datamodule=stream(data))
+    with pytest.raises(CllightError, match="stopped inside an epoch"):
+        trainer().fit(interrupted, datamodule=stream(data))
+
+
 def test_a_checkpoint_from_inside_an_epoch_is_not_resumed(data):
     saver = ModelCheckpoint("saved", every_n_train_steps=4)
     trainer(enable_checkpointing=True, callbacks=[saver]).fit(made(ER), datamodule=stream(data))

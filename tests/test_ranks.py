@@ -18,6 +18,10 @@ CASES = {method: [method, "task", *EXACT] for method in METHODS} | {
     "strong penalty": ["lss_sgp", "task", *EXACT, "--model.soft_weight", "0.05", "--model.batch_statistics", "true"],
     "plateau": ["ewc", "domain", *EXACT, "--model.schedule", "plateau", "--model.momentum", "0.5"],
     "random layers": ["er", "class", *EXACT, "--model.network", "support.Noisy"],
+    "own teacher": ["finetune", "class", *EXACT, "--model=own_methods.Herding"],
+    "own adapters": ["finetune", "task", *EXACT, "--model=own_methods.AdapterForEachTask"],
+    "own phases": ["finetune", "class", *EXACT, "--model=own_methods.BiasCorrection"],
+    "own head": ["finetune", "task", *EXACT, "--model=own_methods.ProjectorForEachTask", "--model.optimizer=AdamW"],
     "one rank, then two": ["lss_trgp", "task", *EXACT],
     "two ranks, then one": ["er", "task", *EXACT, "--data.first_tasks", "2"],
 }

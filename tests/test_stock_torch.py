@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from record_float64 import run_case
-from support import METHODS, blobs, fit, tensors
+from support import METHODS, SMALL_BACKBONE, blobs, fit, tensors
 from test_float64 import RECORDED, assert_as_recorded
 
 
@@ -45,3 +45,9 @@ def test_the_bundled_networks_agree(tmp_path, network, option, no_fast_path):
         {name: value for name, value in tensors(run).items() if name.startswith("net.")} for run in ("fast", "stock")
     ]
     torch.testing.assert_close(*weights, rtol=0, atol=1e-9)
+
+
+def test_a_frozen_backbone_runs_on_stock_kernels(data, monkeypatch):
+    monkeypatch.setattr("cllight.accelerate.winograd.where_faster", lambda call: pytest.fail("a fast path was taken"))
+    method = fit(data, "run", "ridge", *SMALL_BACKBONE, "--model.fast_paths=false", network="cllight.networks.Backbone")
+    assert len(method.history) == 3

@@ -34,7 +34,7 @@ def image_key(pixels: np.ndarray) -> bytes:
 def extract(model: Pretrained, images: Tensor) -> Tensor:
     """The features of uint8 images, in float32 on the images' device."""
     model.to(images.device)
-    if not images.is_cpu:
+    if not images.is_cpu or not model.fast:
         return model(images.float() / 255).flatten(1)
     with handling(winograd.where_faster):
         return torch.cat([model(part.float() / 255).flatten(1) for part in images.split(CPU_BATCH)])

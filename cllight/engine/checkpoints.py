@@ -61,7 +61,7 @@ def prepare_to_load(checkpoint: Checkpoint, loop: TaskLoop, device: torch.device
     add_missing_timm_state(state, loop.method.model.net.body)
     if checkpoint["own_state"]:
         loop.own_state.restore(checkpoint["own_state"], device)
-    packed = checkpoint.get("optimisation")
+    packed, loop.training, loop.inside_epoch = checkpoint.get("optimisation"), None, False
     loop.saved_optimisation = packed and unpack(packed, {}, device, loop.own_state.home)
     before, now = len(state["net.head.weight"]), len(loop.method.stream.classes)
     if now > before:

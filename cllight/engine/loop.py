@@ -57,7 +57,13 @@ class TaskLoop:
     def start(self) -> None:
         alone_on_gpu = self.method.device.type == "cuda" and self.method.trainer.world_size == 1
         self.graphs = StepGraphs() if self.cuda_graphs and alone_on_gpu else None
-        self.training, self.inside_epoch, self._prepared = None, False, False
+        require(
+            not self.inside_epoch,
+            "this method was stopped inside an epoch, so it cannot go on: make a new one, and give it a ckpt_path",
+        )
+        if self.training and self.cursor.epoch:  # an earlier fit stopped between two epochs
+            self.saved_optimisation = self.training.optimisation.state()
+        self.training, self._prepared = None, False
         if self.classes_when_saved:
             self.method.model.find_layers()
             widen_memories(self.module, self.method.model, self.classes_when_saved, len(self.method.stream.classes))

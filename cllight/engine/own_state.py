@@ -30,9 +30,12 @@ def _is_cllights(value: Any) -> bool:
 
 
 class OwnState:
-    """Made once ``method`` is built. Its attributes named in ``machinery`` are cllight's, and saved elsewhere."""
+    """Made once ``method`` is built. Its attributes named in ``machinery`` are cllight's, and saved elsewhere.
 
-    def __init__(self, method: nn.Module, machinery: Collection[str]) -> None:
+    With ``pins_tensors``, plain tensors are saved even if unchanged, since another build may draw other values.
+    """
+
+    def __init__(self, method: nn.Module, machinery: Collection[str], pins_tensors: bool) -> None:
         self.method, self.left_out = method, set(machinery) - set(REGISTERS)
         self.home = type(method).__module__.partition(".")[0]
         self.modules = dict(method.named_modules())
@@ -46,6 +49,9 @@ class OwnState:
         self.trainable = {name: parameter.requires_grad for name, parameter in self.parameters.items()}
         self.shapes = {name: value.shape for name, value in self.parameters.items() if not nn.parameter.is_lazy(value)}
         self.as_built = {key: self._snapshot(*key, value) for key, value in self._attributes().items()}
+        self.pinned = {
+            key for key, value in self._attributes().items() if pins_tensors and self._has_tensors(key, value)
+        }
 
     @contextmanager
     def deriving(self) -> Iterator[None]:
@@ -142,8 +148,16 @@ class OwnState:
             packed = pack(value, self.known, CPU, home=None)
         return packed | {"tensors": [tensor.cpu().clone() for tensor in packed["tensors"]]}
 
+    def _has_tensors(self, key: tuple[str, str], value: Any) -> bool:
+        if not isinstance(self.as_built[key], dict):
+            return False
+        try:
+            return bool(pack(value, self.known, CPU, self.home)["tensors"])
+        except UNPICKLABLE:
+            return False
+
     def _is_as_built(self, path: str, name: str, value: Any) -> bool:
-        if (path, name) not in self.as_built:
+        if (path, name) not in self.as_built or (path, name) in self.pinned:
             return False
         before = self.as_built[path, name]
         if type(value) in SIMPLE or name in REGISTERS:

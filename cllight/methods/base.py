@@ -20,6 +20,7 @@ from cllight.callbacks.diagnostics import Diagnostics
 from cllight.cursor import Cursor
 from cllight.data import Batch, Examples, Stream, Task
 from cllight.data.arguments import Arguments, RemembersArguments
+from cllight.data.folder_stream import FolderStream
 from cllight.engine import checkpoints, trainer_settings
 from cllight.engine.loop import TaskLoop
 from cllight.engine.optimisers import OptimizerChoice, OptimizerKind
@@ -111,6 +112,8 @@ class Method(LightningModule, metaclass=RemembersArguments):
         require_non_negative(weight_decay=weight_decay, drift_penalty=drift_penalty)
         self.automatic_optimization = False
         vars(self)["body"] = MLP() if network is None else network  # becomes a submodule inside ``net``
+        if isinstance(network, Backbone):
+            network.fast = fast_paths  # its features may be needed before the classifier is built
         self.model_settings = Settings(objective, batch_statistics, fast_paths=fast_paths)
         self.schedule = Schedule(schedule, epochs, lr, patience, lr_divisor, min_lr)
         self.optimizer_choice = OptimizerChoice(optimizer, momentum, clip_norm, schedule_interval)
@@ -458,6 +461,7 @@ class Method(LightningModule, metaclass=RemembersArguments):
         vars(self)["model"] = TaskModel(self.net, heads, stream.example, settings)
         self.statistics, self.model.handlers = self.model.statistics, self.handlers
         made = {name: getattr(self, name) for name in MADE_WHEN_BUILT}
+        reseed("build", self.cursor.seed)  # or its draws would depend on the number of classes
         self.build()
         check_attributes(self, Method, self._as_made | made)
         self.model.find_layers(building=True)
@@ -467,7 +471,8 @@ class Method(LightningModule, metaclass=RemembersArguments):
             part.build(self)
         if precision == "64-true":  # Lightning converts only after loading, which would round a checkpoint
             self.double()
-        self.loop.own_state = OwnState(self, self._machinery)
+        # A learner is built anew for its present classes and options, and its seed repeats whatever it draws.
+        self.loop.own_state = OwnState(self, self._machinery, pins_tensors=not isinstance(stream, FolderStream))
 
     def restore(self, checkpoint: dict[str, Any], device: torch.device) -> None:
         """Take a checkpoint's state, without a trainer."""

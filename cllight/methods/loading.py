@@ -47,12 +47,11 @@ def require_loadable(method: Any, checkpoint: Checkpoint) -> None:
     if method.trainer.state.fn == "fit":
         obstacle = why_not_resumable(checkpoint)
         require(not obstacle, obstacle)
-        return
     saved, cursor = progress_of(checkpoint)["cursor"], method.cursor
     require(
         (cursor.task, cursor.step) in ((0, 0), (saved["task"], saved["step"])),
         "this method has learnt to another point than the checkpoint, and would keep some of its present state: "
-        "test Method.load_from_checkpoint(path) instead",
+        "make a new method, or use Method.load_from_checkpoint(path)",
     )
 
 

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cllight.attributes import setting
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.blocks import last_blocks
+from cllight.networks.body import Optimised
 from cllight.networks.preprocessing import Preprocessing
 from cllight.networks.timm_body import TimmPart, upgraded
 
@@ -19,7 +20,7 @@ PREPROCESSING_VERSION = 1  # raise it when the same settings come to give other 
 _last_loaded: dict[str, "Pretrained"] = {}
 
 
-class Pretrained(nn.Module):
+class Pretrained(Optimised):
     """Pixels in [0, 1] of any size to features, by the model's own resizing, crop and normalisation."""
 
     mean: Tensor
@@ -92,7 +93,7 @@ class Backbone(TimmPart):
         require_positive(image_size=image_size)
         self.unfrozen_blocks, self.image_size = unfrozen_blocks, image_size
         self.frozen = unfrozen_blocks == 0
-        self.static_step = self.frozen
+        self.static_step, self.fast = self.frozen, True
         self.takes_photos = False  # on in a learner, which reads its photos through ``pretrained.framing``
 
     @property
@@ -101,6 +102,7 @@ class Backbone(TimmPart):
         if "_model" not in vars(self):
             model = vars(self)["_model"] = self._load_frozen() if self.frozen else Pretrained(self).train()
             self.architecture = model.architecture
+        vars(self)["_model"].fast = self.fast  # one loaded model may serve several runs
         return vars(self)["_model"]
 
     def _load_frozen(self) -> Pretrained:
