@@ -121,7 +121,7 @@ def test_rows_that_cannot_be_used_are_named_and_not_trained_on():
 def test_an_open_quotation_mark_makes_no_class():
     Path("list.csv").write_text('path,label\n1.png,cat\n2.png,"cat\n3.png,dog\n')
     found = list_images(Path("list.csv"))
-    assert [entry.label for entry in found.entries] == ["cat"] and "quotation mark" in found.problems[0]
+    assert [entry.label for entry in found.entries] == ["cat", "dog"] and "quotation mark" in found.problems[0]
 
 
 def test_spellings_that_a_spreadsheet_shows_alike_are_one_class():

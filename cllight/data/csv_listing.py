@@ -1,7 +1,6 @@
 """Read a CSV file that lists images, as spreadsheets and scripts save it."""
 
 import csv
-import io
 import json
 import os
 import re
@@ -13,12 +12,12 @@ from itertools import islice
 from pathlib import Path
 
 from cllight.data.csv_columns import LABEL_HEADINGS, NO_COLUMN, PATH_HEADINGS, Column, choose_columns, split_in
+from cllight.data.csv_rows import Row, read_rows
 from cllight.data.images import looks_like_image, named_like_image
 from cllight.data.listing import Columns, Entry, Found, class_name, letters
 from cllight.errors import CllightError, require
 from cllight.text import from_csv
 
-Row = tuple[int, list[str]]  # its line, and its cells
 TOP_ROWS = 20  # searched for the headings, and for files that exist
 SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
@@ -42,6 +41,8 @@ def list_csv(file: Path, wanted: Columns) -> Found:
         split = split_in(splits, place) if splits else "train"
         if any(cells[width:]):
             problem = f"it has more than {width} columns; quote text that holds the separator"
+        elif label.startswith('"') and label.count('"') == 1:
+            problem = "its label has a quotation mark that is not closed"
         elif "\n" in label:
             problem = "its label runs over several lines, as it does where a quotation mark is not closed"
         elif not path or not label or label in SPREADSHEET_ERRORS:
@@ -69,7 +70,7 @@ def _read_table(file: Path, wanted: Columns) -> tuple[list[str], list[Row]]:
     try:
         text = content.decode(json.detect_encoding(content))
         delimiter, headings, start = _find_table(text, file, wanted)
-        rows = islice(_rows(text, delimiter), start, None)
+        rows = islice(_rows(text, delimiter, file), start, None)
         return headings, [row for row in rows if row[1] != headings]  # joined files repeat their headings
     except (UnicodeDecodeError, csv.Error) as error:
         raise CllightError(
@@ -81,22 +82,59 @@ def _find_table(text: str, file: Path, wanted: Columns) -> tuple[str, list[str],
     """The separator, any headings, and how many rows come before the data."""
     tops = {}
     for delimiter in ",;\t|":
-        tops[delimiter] = [cells for _, cells in islice(_rows(text, delimiter), TOP_ROWS)]
+        tops[delimiter] = [cells for _, cells in islice(_rows(text, delimiter, file), TOP_ROWS)]
         for index, cells in enumerate(tops[delimiter]):
             if _are_headings(cells, wanted):
                 return delimiter, cells, index + 1
     # With no familiar headings, the separator is the one that lays bare the most images.
     marks = {delimiter: [_evidence(cells, file.parent) for cells in top] for delimiter, top in tops.items()}
-    delimiter = max(marks, key=lambda each: sum(marks[each]))
-    require(any(marks[delimiter]), f"{file} needs the columns path and label, but no row near its top has both")
+    delimiter = max(marks, key=lambda separator: sum(marks[separator]))
+    require(
+        any(marks[delimiter]),
+        f"{file} needs the columns path and label, but no row near its top has both an image file's name and a label. "
+        "Write each path with its extension, such as .jpg; --path-column names the column that holds them",
+    )
+    top = tops[delimiter]
     start = next(index for index, mark in enumerate(marks[delimiter]) if mark)
-    above = [cells for cells in tops[delimiter][:start] if sum(map(bool, cells)) > 1]
+    if start:
+        below = [cells for _, cells in islice(_rows(text, delimiter, file), start, None)]
+        while start and _is_mistyped_row(top[start - 1], below, file.parent):
+            start -= 1
+    above = [cells for cells in top[:start] if sum(map(bool, cells)) > 1]
     return delimiter, above[-1] if above else [], start
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row]))
+def _is_mistyped_row(cells: list[str], below: list[list[str]], beside: Path) -> bool:
+    """Whether a row that lists no image is still more like the rows ``below`` than like a title or their headings."""
+    if len(cells) > 1 and cells == [str(number) for number in range(len(cells))]:
+        return False  # pandas numbers the columns that have no name
+    if any(named_like_image(word) for cell in cells for word in re.split(r"[\s,;|]", cell)):
+        return True
+    if any(cell and cell == other for row in below for cell, other in zip(cells, row, strict=False)):
+        return True
+    return any(
+        _is_mistyped_path(cell, path, beside)
+        for row in below[:TOP_ROWS]
+        for cell, path in zip(cells, row, strict=False)
+        if _is_image(path, beside)
+    )
+
+
+def _is_mistyped_path(cell: str, path: str, beside: Path) -> bool:
+    """Whether it shares the folder of ``path`` or its numbering, or lacks only its extension."""
+    folder, stem, (other_stem, extension) = os.path.dirname(path), os.path.splitext(cell)[0], os.path.splitext(path)
+    return bool(
+        (folder and cell.startswith(f"{folder}/"))
+        or (re.search(r"\d", stem) and re.split(r"\d+", stem) == re.split(r"\d+", other_stem))
+        or _image_named(stem + extension, beside)
+    )
+
+
+def _rows(text: str, delimiter: str, file: Path) -> Iterator[Row]:
+    try:
+        yield from read_rows(text, delimiter, lambda cell: _is_image(cell, file.parent))
+    except CllightError as error:
+        raise CllightError(f"{file}: {error}") from error
 
 
 def _class_names(labels: list[str]) -> dict[str, str]:
@@ -125,6 +163,10 @@ def _evidence(cells: list[str], beside: Path) -> int:
     if any(_image_named(cell, beside) for cell in cells):
         return 2
     return int(any(map(named_like_image, cells)))
+
+
+def _is_image(cell: str, beside: Path) -> bool:
+    return named_like_image(cell) or _image_named(cell, beside) is not None
 
 
 def _image_named(cell: str, beside: Path) -> str | None:
