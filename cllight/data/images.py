@@ -28,6 +28,7 @@ TURNS = {
     5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270, 7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }  # fmt: skip
+SKETCH_SIDE = 8
 MOST_PIXELS = 170_000_000  # just under where Pillow itself refuses
 
 Item = TypeVar("Item")
@@ -81,7 +82,8 @@ def read_image(path: str, least_side: int | None = None) -> Image.Image:
     ``info["white"]`` is the value that was taken for white, where the file's depth left that open.
     """
     try:
-        require(os.path.isfile(path), "there is no such file")
+        advice = "" if _extension(path) else "; a path needs its extension, such as .jpg"
+        require(os.path.isfile(path), f"there is no such file{advice}")
         require(_extension(path) not in CAMERA_RAW, "it is a camera's raw file; export it as JPEG, PNG or TIFF")
         with Image.open(path, formats=_formats()) as file:
             require(file.width * file.height <= MOST_PIXELS, f"it has more than {MOST_PIXELS:,} pixels")
@@ -96,10 +98,17 @@ def read_image(path: str, least_side: int | None = None) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise CllightError(f"{path}: it has more than {MOST_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
-        cause = "its format cannot be read; export it as PNG" if _extension(path) in UNSUPPORTED else None
-        raise CllightError(f"{path}: {cause or 'it is damaged, or is not an image'}") from error
+        raise CllightError(f"{path}: {_why_unidentified(path)}") from error
     except Exception as error:  # decoders raise many kinds of error on damaged files
         raise CllightError(f"{path}: {error}") from error
+
+
+def _why_unidentified(path: str) -> str:
+    if _extension(path) in UNSUPPORTED:
+        return "its format cannot be read; export it as PNG"
+    if _extension(path) in (".csv", ".tsv"):
+        return "it is a listing, not an image; give the images themselves, or their folder"
+    return "it is damaged, or is not an image" if named_like_image(path) else "it is not an image"
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -123,10 +132,18 @@ def to_square(images: Tensor, side: int) -> Tensor:
     return F.interpolate(square, (side, side), mode="bicubic", antialias=True)
 
 
+class Sketch(NamedTuple):
+    """The whole image at a glance, which re-encoding and resizing hardly change."""
+
+    pixels: np.ndarray  # SKETCH_SIDE × SKETCH_SIDE × 3
+    size: tuple[int, int]  # as it was decoded
+
+
 class Picture(NamedTuple):
     square: np.ndarray  # side × side × 3
     margins: bytes  # a checksum of what the square leaves out
     white: int | None
+    sketch: Sketch
 
 
 def read_picture(path: str, side: int, framing: Framing | None = None) -> Picture:
@@ -137,7 +154,9 @@ def read_picture(path: str, side: int, framing: Framing | None = None) -> Pictur
     start = (max(image.size) - shorter) // 2
     before, _, after = np.split(pixels, [start, start + shorter], axis)
     margins = b"".join(zlib.crc32(np.ascontiguousarray(part).data).to_bytes(4) for part in (before, after))
-    return Picture(_framed(pixels, side, framing), bytes([axis]) + margins, image.info["white"])
+    small = image.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BILINEAR, reducing_gap=8)
+    sketch = Sketch(np.array(small), image.size)
+    return Picture(_framed(pixels, side, framing), bytes([axis]) + margins, image.info["white"], sketch)
 
 
 def read_square(path: str, side: int, quick: bool = True, framing: Framing | None = None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,10 +15,11 @@ import torch
 from tqdm import tqdm
 
 from cllight.data.class_folders import list_folder
+from cllight.data.copies import Candidate, find_copies
 from cllight.data.csv_listing import list_csv
 from cllight.data.disk_rows import DiskRows
 from cllight.data.feature_cache import CHUNK, FeatureCache, image_key
-from cllight.data.images import Framing, Picture, in_parallel, read_picture
+from cllight.data.images import Framing, Picture, Sketch, in_parallel, read_picture
 from cllight.data.listing import Columns, Entry, Found, printable
 from cllight.distributed import world_size
 from cllight.errors import CllightError, require
@@ -56,29 +58,61 @@ class _Screen:
         self.contested: set[_Key] = set()
         self.repeats: list[str] = []
         self.known = 0
+        self.familiar: dict[_Key, Entry] = {}  # those learnt before, under the label they were learnt as
+        self.sketches: dict[_Key, Sketch] = {}
+        self.copies: list[str] = []
 
-    def admits(self, entry: Entry, key: _Key) -> bool:
+    def admits(self, entry: Entry, key: _Key, sketch: Sketch) -> bool:
+        self.sketches[key] = sketch
         # Version 0.2.0 stored the square's hash, which never equals a whole image's.
         for stored, what in ((key.whole, "the same image"), (key.square, "an image with the same centre square")):
             if stored in self.learnt:
-                self.known += self.learnt[stored] == entry.label
-                if self.learnt[stored] != entry.label:
-                    self.problems.append(f"{entry.path}: {what} was learnt before as {self.learnt[stored]}")
+                self.familiar[key] = entry._replace(label=self.learnt[stored])
+                self._meet_again(entry, self.learnt[stored], what)
                 return False
         first = self.seen.setdefault(key, entry)
         if first is entry:
             return True
-        if first.label != entry.label:
-            self.contested.add(key)
-            self.problems.append(
-                f"{first.path} and {entry.path}: the same image is labelled {first.label} and {entry.label}"
-            )
-        elif first.split != entry.split:
-            self.seen[key] = min(first, entry, key=lambda twin: twin.split != "train")
-            self.problems.append(f"{first.path} and {entry.path}: the same image is in {first.split} and {entry.split}")
-        else:
+        if self._is_plain_repeat(key, entry, "the same image"):
             self.repeats.append(entry.path)
         return False
+
+    def drop_copies(self) -> None:
+        """Of an image's copies, the one to stay is learnt already, or else for training, or else the largest."""
+        entries = self.seen | self.familiar
+
+        def precedence(key: _Key) -> tuple[bool, bool, int, _Key]:
+            return key not in self.familiar, entries[key].split != "train", -math.prod(self.sketches[key].size), key
+
+        keys = sorted(entries, key=precedence)
+        originals = find_copies([Candidate(entries[key].path, self.sketches[key], key.square) for key in keys])
+        for copy, original in ((keys[copy], keys[original]) for copy, original in originals.items()):
+            if copy in self.familiar:
+                continue
+            entry, first = self.seen.pop(copy), entries[original]
+            if original in self.familiar:
+                self._meet_again(entry, first.label, f"a copy of it, {first.path},")
+            elif self._is_plain_repeat(original, entry, "the same image, re-encoded or resized,"):
+                self.copies.append(f"{entry.path} (of {first.path})")
+            if copy in self.contested:
+                self.contested.add(original)
+
+    def _meet_again(self, entry: Entry, learnt_as: str, what: str) -> None:
+        if learnt_as == entry.label:
+            self.known += 1
+        else:
+            self.problems.append(f"{entry.path}: {what} was learnt before as {learnt_as}")
+
+    def _is_plain_repeat(self, key: _Key, entry: Entry, what: str) -> bool:
+        """Whether ``entry`` agrees with the image under ``key``. If not, that is a problem."""
+        first = self.seen[key]
+        if first.label != entry.label:
+            self.contested.add(key)
+            self.problems.append(f"{first.path} and {entry.path}: {what} is labelled {first.label} and {entry.label}")
+        elif first.split != entry.split:
+            self.seen[key] = min(first, entry, key=lambda twin: twin.split != "train")
+            self.problems.append(f"{first.path} and {entry.path}: {what} is in {first.split} and {entry.split}")
+        return (first.label, first.split) == (entry.label, entry.split)
 
 
 def list_images(
@@ -125,7 +159,7 @@ def take_in(
                 continue
             key, cache_key, picture = result
             # Once the folder is sure to be refused, only look for its other problems.
-            if screen.admits(entry, key) and (skip_problems or not screen.problems):
+            if screen.admits(entry, key, picture.sketch) and (skip_problems or not screen.problems):
                 places[key] = len(places)
                 if picture.white:
                     by_white.setdefault(picture.white, []).append(entry.path)
@@ -135,9 +169,10 @@ def take_in(
     while chunk := list(islice(images, CHUNK * world_size())):  # the cache hands each rank a part
         keys, pixels = [key for key, _ in chunk], np.stack([image for _, image in chunk])
         inputs.append(cache.features(keys, partial(_rows_on, device, pixels)).numpy() if cache else pixels)
+    screen.drop_copies()
     if screen.problems and not skip_problems:
         _refuse(source, screen.problems)
-    order = sorted(places.keys() - screen.contested)
+    order = sorted(screen.seen.keys() - screen.contested)
     inputs.places = np.array([places[key] for key in order], np.int64)
     notes = [*_left_out(found, screen), *found.notes, *_shared_squares(order, screen.seen), *_mixed_depths(by_white)]
     notes = [printable(note) for note in notes]
@@ -147,7 +182,11 @@ def take_in(
 
 def _left_out(found: Found, screen: _Screen) -> Iterator[str]:
     yield from (f"skipped {problem}" for problem in screen.problems)
-    for paths, what in ((found.other_files, "files that are not images"), (screen.repeats, "repeats of other images")):
+    for paths, what in (
+        (found.other_files, "files that are not images"),
+        (screen.repeats, "repeats of other images"),
+        (screen.copies, "re-encoded or resized copies of other images"),
+    ):
         if paths:
             yield f"left out {len(paths)} {what}, such as {paths[0]}"
     if screen.known:
@@ -182,5 +221,6 @@ def _refuse(source: Path, problems: list[str]) -> None:
     more = len(problems) - PROBLEMS_IN_MESSAGE
     listed = "; ".join(problems[:PROBLEMS_IN_MESSAGE]) + (f"; and the {more} above" if more > 0 else "")
     raise CllightError(
-        f"nothing was learnt from {source}. Mend these, or pass --skip-problems to leave them out: {listed}"
+        f"nothing was learnt from {source}. Mend these, or pass --skip-problems (in Python, skip_problems=True) "
+        f"to leave them out: {listed}"
     )
