@@ -144,7 +144,7 @@ def test_undo_goes_back_exactly(two):
         assert results("run")["matrix"] == json.loads(state[Path("results.json")])["matrix"]
     assert "used up" in refusal(["undo", "run"])
     learn("pets", run="short")
-    assert cllight.undo("short") == "pets" and not Path("short").exists()
+    assert cllight.undo("short") == "pets" and not Path("short/last.ckpt").exists()
 
 
 def test_an_interrupted_task_leaves_the_old_learner_and_resumes(two, monkeypatch):

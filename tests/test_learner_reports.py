@@ -83,7 +83,7 @@ def test_undo_brings_back_the_plots_and_leaves_the_users():
     for expected in ({"mine.png": first["mine.png"], "my copy.png": first["my copy.png"]}, second, first):
         assert pictures() == expected
         cllight.undo("run")
-    assert sorted(map(str, files_in("run"))) == ["mine.png", "my copy.png"]
+    assert sorted(str(path) for path in files_in("run") if path.parts[0] != "undo") == ["mine.png", "my copy.png"]
 
 
 class Terminate(TaskCallback):

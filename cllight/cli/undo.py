@@ -7,7 +7,9 @@ from cllight.cli.startup import start
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = OneLineParser("cllight undo", "Forget the last task learnt.")
+    parser = OneLineParser(
+        "cllight undo", "Forget the last task learnt. If it is the only one, the learner is set aside."
+    )
     parser.add_argument("run", metavar="RUN", help="the learner's folder")
     chosen = parser.parse_args(arguments)
     start()

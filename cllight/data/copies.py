@@ -58,7 +58,8 @@ def _similar_sketches(sketches: Sequence[Sketch]) -> list[tuple[int, int]]:
     contrast = grey.std((1, 2))
     places = np.flatnonzero((contrast >= LEAST_CONTRAST) & [min(sketch.size) >= LEAST_SIDE for sketch in sketches])
     coarse = grey[places].reshape(-1, 4, SKETCH_SIDE // 4, 4, SKETCH_SIDE // 4).mean((2, 4)).reshape(-1, 16)
-    random, distances = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    distances: dict[tuple[int, int], float] = {}
     for _ in range(GRIDS):
         cells = ((coarse + random.uniform(0, CELL_WIDTH, 16)) / CELL_WIDTH).astype(np.int64)
         cell = cells @ random.integers(2**48, size=16)

@@ -1,5 +1,6 @@
 """Teach a learner one more folder, or take the last one back."""
 
+import logging
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from cllight.learner.scores import Scorer, tell
 from cllight.learner.store import LearnerFolder, history_of
 from cllight.runs.checkpoint import AtomicCheckpointIO
 from cllight.runs.process import library_call
+
+log = logging.getLogger("cllight")
 
 
 @dataclass(frozen=True)
@@ -113,12 +116,18 @@ def _train(fit: LearnerFit) -> None:
 
 @library_call("see in results.json whether the task is still there before you undo again")
 def undo(run: str | Path) -> str:
-    """Forget the last task learnt, and return its name."""
+    """Forget the last task learnt, and return its name. With its only task, the whole learner is set aside."""
     learner = LearnerFolder(Path(run))
 
     def take_back() -> str:
         require(learner.checkpoint.exists(), f"{run} holds no learner")
         with learner.locked():
-            return learner.undo()
+            name = learner.undo()
+            if not learner.checkpoint.exists():
+                log.warning(
+                    f"{name} was the only task, so {run} now holds no learner. It was moved to {learner.removed}: "
+                    f"move that folder's files back into {run} to restore it, or delete them"
+                )
+        return name
 
     return on_first_rank(take_back)

@@ -35,6 +35,11 @@ class LearnerFolder(RunFolder):
         """Where a task is trained until it is done."""
         return self.path / ".learning"
 
+    @property
+    def removed(self) -> Path:
+        """Where the learner goes when its only task is taken back, since its images may be gone."""
+        return self.path / "undo" / "removed-learner"
+
     def _before(self, task: int) -> Path:
         return self.path / "undo" / f"before-task-{task}.ckpt"
 
@@ -112,16 +117,26 @@ class LearnerFolder(RunFolder):
         )
         checkpoint = load_checkpoint(earlier, "restore it from a copy") if task > 1 else None
         shutil.rmtree(self.workshop, ignore_errors=True)
+        if not checkpoint:
+            self._set_aside()
+            return name
         for path in (*self._events(task), *self.pictures(), self.results, self.config):
             path.unlink(missing_ok=True)
-        if checkpoint:
-            os.replace(earlier, self.checkpoint)
-            self.publish(checkpoint)
-            for path in self._pictures_before(task).glob("*.png"):
-                if path.stem != "accuracy_matrix":
-                    os.replace(path, self.path / path.name)
-            shutil.rmtree(self._pictures_before(task), ignore_errors=True)
-        else:
-            self.checkpoint.unlink()
-            self.backbone.unlink(missing_ok=True)
+        os.replace(earlier, self.checkpoint)
+        self.publish(checkpoint)
+        for path in self._pictures_before(task).glob("*.png"):
+            if path.stem != "accuracy_matrix":
+                os.replace(path, self.path / path.name)
+        shutil.rmtree(self._pictures_before(task), ignore_errors=True)
         return name
+
+    def _set_aside(self) -> None:
+        """The checkpoint moves last but for the backbone, so that a kill leaves a whole learner in one place."""
+        shutil.rmtree(self.removed, ignore_errors=True)
+        self.removed.mkdir(parents=True)
+        if self.backbone.exists():
+            shutil.copyfile(self.backbone, self.removed / self.backbone.name)
+        for path in (*self._events(1), *self.pictures(), self.results, self.config, self.checkpoint):
+            if path.exists():
+                os.replace(path, self.removed / path.name)
+        self.backbone.unlink(missing_ok=True)

@@ -91,6 +91,7 @@ class RunFolder:
         lock = FileLock(self.path / ".lock", timeout=-1 if wait else 0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
+            before = set(self.path.iterdir())
             lock.acquire()
         except Timeout as error:
             raise CllightError(f"another process is writing to {self.path}") from error
@@ -101,12 +102,14 @@ class RunFolder:
         finally:
             if sys.platform == "win32":
                 lock.release()  # an open file cannot be deleted there
-            self._remove_if_unused()
+            self._remove_if_unused(None if wait else before)  # others may be waiting on that same file
             lock.release()
 
-    def _remove_if_unused(self) -> None:
-        """As it is after a refusal."""
+    def _remove_if_unused(self, before: set[Path] | None) -> None:
+        """A refusal leaves no lock in a folder of other files, and no empty folder."""
+        lock = self.path / ".lock"
         with suppress(OSError):
-            if all(path.name == ".lock" for path in self.path.iterdir()):
-                (self.path / ".lock").unlink(missing_ok=True)
-                self.path.rmdir()
+            others = set(self.path.iterdir()) - {lock}
+            if not others or others == before:
+                lock.unlink(missing_ok=True)
+                self.path.rmdir()  # fails unless it is empty
