@@ -90,7 +90,7 @@ class Literal(Projection):
 
     def prepare_task(self):
         spaces = self._spaces(self.cursor.task)
-        self.dense = {role: [each.scaled() @ each.basis.T for each in bases] for role, bases in spaces.items()}
+        self.dense = {role: [space.scaled() @ space.basis.T for space in bases] for role, bases in spaces.items()}
 
     def effective_weights(self):
         weights = {}
@@ -108,7 +108,9 @@ class Literal(Projection):
         if "soft" in self.dense:
             plain = torch.autograd.grad(loss, [layer.weight for layer in self.model.shared_layers], create_graph=True)
             pairs = zip(plain, self.dense["soft"], strict=True)
-            loss = loss + self.soft_weight * sum((each.flatten(1) @ matrix).square().sum() for each, matrix in pairs)
+            loss = loss + self.soft_weight * sum(
+                (gradient.flatten(1) @ matrix).square().sum() for gradient, matrix in pairs
+            )
         return self.differentiate(loss)
 
     def constrain(self, gradient):

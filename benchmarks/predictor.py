@@ -29,7 +29,7 @@ def timed(work, repeats=1):
 @torch.no_grad()
 def dense_formula(head, probes, x, labels):
     """Eq. 3 on the (nC)² kernels, built from Gram matrices rather than Jacobians to be generous."""
-    old, new = (torch.kron((each.double() @ x.double().T + 1), torch.eye(CLASSES)) for each in (probes, x))
+    old, new = (torch.kron((rows.double() @ x.double().T + 1), torch.eye(CLASSES)) for rows in (probes, x))
     new.diagonal().add_(1)
     residual = (head(x) - F.one_hot(labels, CLASSES)).double().flatten()
     return -(old @ torch.linalg.solve(new, residual)).view(-1, CLASSES)
@@ -54,7 +54,7 @@ def predictor():
 @torch.inference_mode()
 def plain_loop(model, images):
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    batches = (torch.stack([transform(Image.fromarray(each.numpy())) for each in part]) for part in images.split(32))
+    batches = (torch.stack([transform(Image.fromarray(image.numpy())) for image in part]) for part in images.split(32))
     return torch.cat([model(batch) for batch in batches])
 
 

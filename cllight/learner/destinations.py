@@ -22,7 +22,7 @@ PLOT_SOFTWARE = "cllight forecast"
 def _member(file: Path, name: str) -> bytes:
     """Of a PyTorch archive, which holds one folder of any name. Empty if there is no such member."""
     with zipfile.ZipFile(file) as archive:
-        return b"".join(archive.read(each) for each in archive.namelist() if each.partition("/")[2] == name)
+        return b"".join(archive.read(member) for member in archive.namelist() if member.partition("/")[2] == name)
 
 
 def _is_export(file: Path) -> bool:

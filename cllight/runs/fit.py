@@ -141,7 +141,7 @@ class Fit(LightningCLI):
         check_callbacks(callbacks)
         self.saves_checkpoints = settings["enable_checkpointing"] is not False and not settings["fast_dev_run"]
         if settings["enable_progress_bar"] is not False and not any(
-            isinstance(each, ProgressBar) for each in callbacks
+            isinstance(callback, ProgressBar) for callback in callbacks
         ):
             callbacks.append(TaskProgress())
         if not settings["fast_dev_run"]:
@@ -164,7 +164,7 @@ class Fit(LightningCLI):
             callbacks=callbacks,
             logger=logger,
             plugins=[*plugins, AtomicCheckpointIO()],
-            enable_checkpointing=any(isinstance(each, ModelCheckpoint) for each in callbacks),
+            enable_checkpointing=any(isinstance(callback, ModelCheckpoint) for callback in callbacks),
             default_root_dir=self.folder.path,
             max_time=None,
         )

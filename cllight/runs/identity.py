@@ -35,7 +35,7 @@ def _defaults(kind: type) -> dict[str, Any]:
     signatures = (
         inspect.signature(vars(base)["__init__"]) for base in reversed(kind.__mro__) if "__init__" in vars(base)
     )
-    return {name: each.default for signature in signatures for name, each in signature.parameters.items()}
+    return {name: parameter.default for signature in signatures for name, parameter in signature.parameters.items()}
 
 
 def known_options(*kinds: type) -> set[str]:
