@@ -51,6 +51,12 @@ def test_copies_change_no_score():
     single, twins = (cllight.learn(f"{name} run", name, *SMALL_BACKBONE, *QUIET) for name in ("single", "twins"))
     assert single[0].after == twins[0].after < 90  # the labels are arbitrary
     assert results("single run")["data_fingerprint"] == results("twins run")["data_fingerprint"]
+    save(photo(20), "twins/class 0/new.png")
+    save(photo(20), "twins/class 0/new.jpg")
+    rows = [f"{path},{path.parent.name},test" for path in Path("twins").glob("*/*")]
+    Path("exam.csv").write_text("\n".join(["path,label,split", *rows]))
+    card = cllight.test("single run", "exam.csv")
+    assert card.already_learnt == 24 and [tally.images for tally in card.classes] == [1, 0]
 
 
 def test_a_copy_beside_an_image_learnt_before_is_not_new():

@@ -22,7 +22,8 @@ TOP_ROWS = 20  # searched for the headings, and for files that exist
 SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
-def list_csv(file: Path, wanted: Columns) -> Found:
+def list_csv(file: Path, wanted: Columns, to_learn: bool = True) -> Found:
+    """A listing that is only to be tested on needs no training image."""
     headings, rows = _read_table(file, wanted)
     lengths = Counter(len(cells) for _, cells in rows)
     width = len(headings) or max(sorted(lengths), key=lengths.__getitem__)
@@ -54,11 +55,12 @@ def list_csv(file: Path, wanted: Columns) -> Found:
             found.entries.append(Entry(_locate(path, file.parent), names[label], split))
             continue
         found.problems.append(f"{file}, line {line}: {problem}")
-    if splits and found.entries and all(entry.split != "train" for entry in found.entries):
+    if to_learn and splits and found.entries and all(entry.split != "train" for entry in found.entries):
         raise CllightError(
             f"{file} holds no training image, going by column {splits}; --split-column {NO_COLUMN} learns every row"
         )
-    found.require_training_images(file)
+    if to_learn:
+        found.require_training_images(file)
     if labels.heading and labels.name not in LABEL_HEADINGS and wanted.label is None:
         found.notes.append(f"the labels are taken from column {labels}; --label-column names another")
     return found

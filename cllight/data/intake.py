@@ -25,6 +25,7 @@ from cllight.distributed import world_size
 from cllight.errors import CllightError, require
 
 PROBLEMS_IN_MESSAGE = 5
+HOW_TO_SKIP = "pass --skip-problems (in Python, skip_problems=True) to leave them out"
 log = logging.getLogger("cllight")
 
 
@@ -42,11 +43,17 @@ class Intake:
     notes: list[str]
 
 
-class _Key(NamedTuple):
+class Key(NamedTuple):
     """Hashes of the square that the network sees, and of the whole image. The second is the image's identity."""
 
     square: int
     whole: int
+
+
+def identify(picture: Picture) -> tuple[Key, bytes]:
+    """Its key, and that of its features in the cache."""
+    square = image_key(picture.square)
+    return Key(short_key(square), short_key(hashlib.sha256(square + picture.margins).digest())), square
 
 
 class _Screen:
@@ -54,15 +61,15 @@ class _Screen:
 
     def __init__(self, learnt: Mapping[int, str], problems: list[str]) -> None:
         self.learnt, self.problems = learnt, problems
-        self.seen: dict[_Key, Entry] = {}
-        self.contested: set[_Key] = set()
+        self.seen: dict[Key, Entry] = {}
+        self.contested: set[Key] = set()
         self.repeats: list[str] = []
         self.known = 0
-        self.familiar: dict[_Key, Entry] = {}  # those learnt before, under the label they were learnt as
-        self.sketches: dict[_Key, Sketch] = {}
+        self.familiar: dict[Key, Entry] = {}  # those learnt before, under the label they were learnt as
+        self.sketches: dict[Key, Sketch] = {}
         self.copies: list[str] = []
 
-    def admits(self, entry: Entry, key: _Key, sketch: Sketch) -> bool:
+    def admits(self, entry: Entry, key: Key, sketch: Sketch) -> bool:
         self.sketches[key] = sketch
         # Version 0.2.0 stored the square's hash, which never equals a whole image's.
         for stored, what in ((key.whole, "the same image"), (key.square, "an image with the same centre square")):
@@ -81,7 +88,7 @@ class _Screen:
         """Of an image's copies, the one to stay is learnt already, or else for training, or else the largest."""
         entries = self.seen | self.familiar
 
-        def precedence(key: _Key) -> tuple[bool, bool, int, _Key]:
+        def precedence(key: Key) -> tuple[bool, bool, int, Key]:
             return key not in self.familiar, entries[key].split != "train", -math.prod(self.sketches[key].size), key
 
         keys = sorted(entries, key=precedence)
@@ -103,7 +110,7 @@ class _Screen:
         else:
             self.problems.append(f"{entry.path}: {what} was learnt before as {learnt_as}")
 
-    def _is_plain_repeat(self, key: _Key, entry: Entry, what: str) -> bool:
+    def _is_plain_repeat(self, key: Key, entry: Entry, what: str) -> bool:
         """Whether ``entry`` agrees with the image under ``key``. If not, that is a problem."""
         first = self.seen[key]
         if first.label != entry.label:
@@ -116,13 +123,17 @@ class _Screen:
 
 
 def list_images(
-    source: Path, columns: Columns | None = None, run: Path | None = None, known: Collection[str] = ()
+    source: Path,
+    columns: Columns | None = None,
+    run: Path | None = None,
+    known: Collection[str] = (),
+    to_learn: bool = True,
 ) -> Found:
     """The images of a folder or a CSV file. ``run`` is the learner's folder, and ``known`` are its classes."""
     require(source.exists(), f"there is no folder or CSV file {source}")
     columns = columns or Columns()
     if not source.is_dir():
-        return list_csv(source, columns)
+        return list_csv(source, columns, to_learn)
     require(columns == Columns(), f"{source} is a folder, and only a CSV file has columns to name")
     return list_folder(source, run, known)
 
@@ -143,13 +154,12 @@ def take_in(
     found = list_images(source, columns, run, set(learnt.values()))
     found.drop_untrained_classes()
     screen, inputs = _Screen(learnt, found.problems), DiskRows()
-    places: dict[_Key, int] = {}
+    places: dict[Key, int] = {}
     by_white: dict[int, list[str]] = {}
 
-    def decode(entry: Entry) -> tuple[_Key, bytes, Picture]:
+    def decode(entry: Entry) -> tuple[Key, bytes, Picture]:
         picture = read_picture(entry.path, side, framing)
-        square = image_key(picture.square)
-        return _Key(short_key(square), short_key(hashlib.sha256(square + picture.margins).digest())), square, picture
+        return *identify(picture), picture
 
     def admitted() -> Iterator[tuple[bytes, np.ndarray]]:
         entries = tqdm(found.entries, f"reading {source.name}", unit="image", leave=False, disable=None)
@@ -193,7 +203,7 @@ def _left_out(found: Found, screen: _Screen) -> Iterator[str]:
         yield f"left out {screen.known} images that this learner has already seen"
 
 
-def _shared_squares(order: list[_Key], entries: Mapping[_Key, Entry]) -> Iterator[str]:
+def _shared_squares(order: list[Key], entries: Mapping[Key, Entry]) -> Iterator[str]:
     pairs = [(entries[one].path, entries[two].path) for one, two in pairwise(order) if one.square == two.square]
     if pairs:
         yield (
@@ -220,7 +230,4 @@ def _refuse(source: Path, problems: list[str]) -> None:
         log.error(problem)
     more = len(problems) - PROBLEMS_IN_MESSAGE
     listed = "; ".join(problems[:PROBLEMS_IN_MESSAGE]) + (f"; and the {more} above" if more > 0 else "")
-    raise CllightError(
-        f"nothing was learnt from {source}. Mend these, or pass --skip-problems (in Python, skip_problems=True) "
-        f"to leave them out: {listed}"
-    )
+    raise CllightError(f"nothing was learnt from {source}. Mend these, or {HOW_TO_SKIP}: {listed}")

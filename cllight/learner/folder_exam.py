@@ -1,6 +1,6 @@
 """Ask a learner about a folder of labelled images, leaving out those that it has learnt."""
 
-import hashlib
+import math
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cllight.data.feature_cache import image_key
+from cllight.data.copies import Candidate, find_copies
 from cllight.data.images import in_parallel, read_picture
-from cllight.data.intake import list_images, short_key
+from cllight.data.intake import HOW_TO_SKIP, identify, list_images
 from cllight.data.listing import Columns, Entry, is_clutter, printable, some_of, split_named
 from cllight.errors import CllightError, require
 from cllight.learner.exams import Answers
@@ -29,6 +29,14 @@ class Photo(NamedTuple):
     pixels: np.ndarray
     key: int
     seen: bool  # the learner has either learnt it or held it out
+    candidate: Candidate
+
+
+class Answer(NamedTuple):
+    label: str
+    predicted: int
+    learnt: bool
+    candidate: Candidate
 
 
 class FolderExam:
@@ -43,7 +51,7 @@ class FolderExam:
 
     def answers(self, columns: Columns | None, skip_problems: bool) -> Answers:
         method, place = self.fit.restored, {name: place for place, name in enumerate(self.classes)}
-        labels, predicted = [], []
+        answers = []
         photos = self._photos(self._entries(columns))
         while chunk := list(islice(photos, BATCH)):
             images = torch.from_numpy(np.stack([photo.pixels for photo in chunk])).to(self.fit.device).movedim(-1, 1)
@@ -51,19 +59,39 @@ class FolderExam:
             for photo, x, answer in zip(
                 chunk, inputs, scores(method, inputs, self.task).argmax(1).tolist(), strict=True
             ):
-                if photo.seen and not self._is_held_out(x, photo.entry.label):
-                    self.already_learnt += 1
-                else:
-                    labels.append(place[photo.entry.label])
-                    predicted.append(answer)
+                learnt = photo.seen and not self._is_held_out(x, photo.entry.label)
+                answers.append(Answer(photo.entry.label, answer, learnt, photo.candidate))
+        answers = self._new_and_distinct(answers)
+        labels, predicted = [place[answer.label] for answer in answers], [answer.predicted for answer in answers]
         listed = printable("; ".join(self.problems[:5]))
-        require(skip_problems or not listed, f"mend these, or pass --skip-problems to leave them out: {listed}")
+        require(skip_problems or not listed, f"mend these, or {HOW_TO_SKIP}: {listed}")
         self.notes += [f"skipped {problem}" for problem in self.problems]
         if self.already_learnt:
             self.notes.insert(0, f"left out {self.already_learnt} images that this learner has learnt")
         require(labels, printable("; ".join([f"{self.source} holds no image to test on", *self.notes[:3]])))
         tell(self.fit.trainer, *map(printable, self.notes))
         return Answers(torch.tensor(labels), torch.tensor(predicted))
+
+    def _new_and_distinct(self, answers: list[Answer]) -> list[Answer]:
+        """Of an image's copies the largest is scored, or none if one of them was learnt."""
+        answers = sorted(answers, key=lambda answer: (not answer.learnt, -math.prod(answer.candidate.sketch.size)))
+        originals = find_copies([answer.candidate for answer in answers])
+        distinct, copies = [], 0
+        for place, answer in enumerate(answers):
+            original = answers[originals.get(place, place)]
+            if original.learnt:
+                self.already_learnt += 1
+            elif original is answer:
+                distinct.append(answer)
+            elif original.label == answer.label:
+                copies += 1
+            else:
+                self.problems.append(
+                    f"{answer.candidate.path}: a copy of it is labelled {original.label} in {original.candidate.path}"
+                )
+        if copies:
+            self.notes.append(f"left out {copies} re-encoded or resized copies of other images")
+        return distinct
 
     def _listed(self) -> Path:
         """A folder that holds only ``test/`` or ``val/`` could not be learnt, but is a test set."""
@@ -73,7 +101,7 @@ class FolderExam:
         return splits.get("test") or splits["val"] if only_tests else self.source
 
     def _entries(self, columns: Columns | None) -> list[Entry]:
-        found = list_images(self._listed(), columns, self.fit.learner.path, set(self.stream.classes))
+        found = list_images(self._listed(), columns, self.fit.learner.path, set(self.stream.classes), to_learn=False)
         self.problems += found.problems
         splits = {entry.split for entry in found.entries}
         split = next((split for split in ("test", "val") if split in splits), "train")
@@ -106,10 +134,9 @@ class FolderExam:
 
     def _read(self, entry: Entry) -> Photo:
         picture = read_picture(entry.path, self.stream.side, self.fit.framing)
-        square = image_key(picture.square)
-        whole = short_key(hashlib.sha256(square + picture.margins).digest())
-        # Version 0.2.0 stored the square's hash.
-        return Photo(entry, picture.square, whole, whole in self.seen or short_key(square) in self.seen)
+        key, _ = identify(picture)
+        seen = not self.seen.isdisjoint(key)  # version 0.2.0 stored the square's hash
+        return Photo(entry, picture.square, key.whole, seen, Candidate(entry.path, picture.sketch, key.square))
 
     def _is_held_out(self, x: Tensor, label: str) -> bool:
         """A learner's hashes do not say which images it learnt, but it keeps the inputs of those that it did not."""
