@@ -37,7 +37,7 @@ def main():
         )
         slowest = max(boundary - test for boundary, test in zip(boundaries, tests, strict=True))
         seconds = statistics.median(epochs), slowest, statistics.mean(boundaries), boundaries[-1]
-        print_row(method, *(f"{each:.1f}" for figure in seconds), f"{results['peak_memory_bytes'] / 2**20:.0f}")
+        print_row(method, *(f"{figure:.1f}" for figure in seconds), f"{results['peak_memory_bytes'] / 2**20:.0f}")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def chosen_columns(chosen: argparse.Namespace) -> dict[str, str | None]:
 def print_scores(headings: Sequence[str], rows: Sequence[tuple[str, float | None, float | None]]) -> None:
     lines = [
         headings,
-        *((name, *("-" if score is None else f"{each:.1f}%" for score in scores)) for name, *scores in rows),
+        *((name, *("-" if score is None else f"{score:.1f}%" for score in scores)) for name, *scores in rows),
     ]
     width = max(len(line[0]) for line in lines)
     for name, first, second in lines:
