@@ -17,6 +17,7 @@ from support import (
     Tiny,
     arguments,
     assert_same_run,
+    files_in,
     fit,
     results,
     tensors,
@@ -410,8 +411,14 @@ def _copy_network(method):
         (careless(phases=lambda self: Train()), (), "a list of Train and Solve"),
         (careless(configure_optimizers=lambda self: torch.optim.LBFGS(self.parameters())), (), "Solve phase"),
         (own_methods.StepsDown, ("--model.schedule=cosine",), "needs --model.schedule constant"),
-        (Method, ("--model.optimizer=AdamW", "--model.optimizer.lr=1"), "lr"),
-        (Method, ("--model.optimizer=SGD", "--model.momentum=0.9"), "--model.optimizer.momentum"),
+        (Method, ("--model.optimizer=AdamW", "--model.optimizer.lr=1"), "takes its rate from --model.lr"),
+        (Method, ("--model.optimizer=LBFGS", "--model.optimizer.momentum=1"), "momentum for torch.optim.LBFGS"),
+        (Method, ("--model.optimizer=sgd", "--model.optimizer.momentum=1"), "sgd has no options of its own"),
+        (
+            Method,
+            ("--model.optimizer=SGD", "--model.momentum=0.9"),
+            "^give a torch optimiser its own --model.optimizer.momentum$",
+        ),
         (
             careless(Projection, on_task_start=lambda self: self.net.body[6].bias.requires_grad_(False)),
             ("--model.hard=GPM",),
@@ -438,6 +445,26 @@ def test_what_cannot_work_is_refused(data, monkeypatch, method, options, cause):
 def test_an_override_that_would_not_work_is_refused_at_once(hook, cause):
     with pytest.raises(CllightError, match=cause):
         careless(**{hook: lambda self, *_: None})
+
+
+@pytest.mark.parametrize(
+    "mistake", [("--model.schedule=OneCycleLR", "--model.schedule.max_lr=1"), (own("Careless"),)], ids=["rate", "loss"]
+)
+def test_a_restart_with_a_mistake_in_it_keeps_the_run(data, monkeypatch, mistake):
+    monkeypatch.setitem(globals(), "Careless", careless(loss=lambda self, batch: {"none": 0.0}))
+    fit(data, "run", "finetune", "--data.first_tasks=1", "--keep_each_task=true")
+    before = files_in("run")
+    with pytest.raises(CllightError):
+        fit(data, "run", "finetune", "--restart", *mistake)
+    assert files_in("run") == before
+
+
+def test_loading_refuses_an_edit_that_changes_the_answers(data, monkeypatch):
+    fit(data, "run", "finetune", "--data.first_tasks=1")
+    assert len(Method.load_from_checkpoint("run/last.ckpt").history) == 1
+    monkeypatch.setattr(Tiny, "forward", lambda self, x: -nn.Sequential.forward(self, x))
+    with pytest.raises(CllightError, match="has changed the answers of run/last"):
+        Method.load_from_checkpoint("run/last.ckpt")
 
 
 def test_a_checkpoint_cannot_name_any_function():

@@ -97,7 +97,7 @@ def test_sigterm_fails_the_table_and_its_cell_saves_first(capsys):
         table({"finetune": {"set": {"model": "test_table_reruns.TerminatesTheTable"}}}, "--seeds", "1")
     assert exit.value.code == 143
     assert capsys.readouterr().err == "cllight: stopped by SIGTERM; the same command goes on\n"
-    assert saved_place(*Path("logs/cells").iterdir()) == (1, 1)
+    assert saved_place(*Path("logs/cells").iterdir()) == (1, 1) and Path("logs/tables/grid/table.md").exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="the mocks reach forked workers only")

@@ -103,3 +103,13 @@ class Stream(LightningDataModule, metaclass=RemembersArguments):
     def test_dataloader(self) -> EpochOrder:
         """One step, in which the method scores every task that it has learnt."""
         return EpochOrder([torch.empty(0)])
+
+
+def require_same_tasks(built_for: Stream, given: Stream) -> None:
+    def described(stream: Stream) -> dict[str, Any]:
+        tasks = [list(task.outputs) for task in stream.tasks]
+        return {"scenario": stream.scenario, "order of classes": stream.classes, "division into tasks": tasks}
+
+    before, now = described(built_for), described(given)
+    for name in before:
+        require(before[name] == now[name], f"this method was built for other tasks: the stream has another {name}")

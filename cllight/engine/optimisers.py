@@ -42,6 +42,13 @@ class OptimizerChoice:
             raise CllightError(f"cannot make the optimizer, whose rate is --model.lr: {error}") from error
 
 
+def make_scheduler(kind: Callable[[Optimizer], LRScheduler], optimizer: Optimizer) -> LRScheduler:
+    try:
+        return kind(optimizer)
+    except (TypeError, ValueError) as error:
+        raise CllightError(f"cannot make the scheduler of --model.schedule: {error}") from error
+
+
 class Scheduled(NamedTuple):
     """A scheduler, with the keys that Lightning gives one."""
 

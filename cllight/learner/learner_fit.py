@@ -20,9 +20,10 @@ from cllight.methods import Method
 from cllight.methods.answers import find_task
 from cllight.methods.closed_form.heads import ClosedForm
 from cllight.methods.loading import STREAM_KEY, restore_body
+from cllight.methods.same_answers import require_same_answers
 from cllight.networks import Backbone
 from cllight.runs.code import differing, files_of
-from cllight.runs.code_edits import require_same_answers, unless_edited
+from cllight.runs.code_edits import unless_edited
 from cllight.runs.fit import Command, Fit
 from cllight.runs.identity import Identity
 

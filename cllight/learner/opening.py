@@ -14,8 +14,9 @@ from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.store import LearnerFolder
 from cllight.methods import Method, loading
 from cllight.methods.answers import require_learnt
+from cllight.methods.same_answers import require_same_answers
 from cllight.runs.code import Digests, edited_since, files_of
-from cllight.runs.code_edits import require_same_answers, unless_edited
+from cllight.runs.code_edits import unless_edited
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,11 @@ from cllight.callbacks.diagnostics import Diagnostics
 from cllight.cursor import Cursor
 from cllight.data import Batch, Examples, Stream, Task
 from cllight.data.arguments import Arguments, RemembersArguments
+from cllight.data.base import require_same_tasks
 from cllight.data.folder_stream import FolderStream
 from cllight.engine import checkpoints, trainer_settings
 from cllight.engine.loop import TaskLoop
-from cllight.engine.optimisers import OptimizerChoice, OptimizerKind
+from cllight.engine.optimisers import OptimizerChoice, OptimizerKind, make_scheduler
 from cllight.engine.own_state import OwnState
 from cllight.engine.phases import Phase, Terms, Train
 from cllight.engine.records import plain
@@ -205,7 +206,7 @@ class Method(LightningModule, metaclass=RemembersArguments):
         if not callable(schedule.kind):
             return optimizer
         return [optimizer], [
-            {"scheduler": schedule.kind(optimizer), "interval": self.optimizer_choice.schedule_interval}
+            {"scheduler": make_scheduler(schedule.kind, optimizer), "interval": self.optimizer_choice.schedule_interval}
         ]
 
     def prepare_phase(self) -> None:
@@ -445,15 +446,13 @@ class Method(LightningModule, metaclass=RemembersArguments):
         self.accept(stream)
         if isinstance(self.body, Backbone) and self.body.frozen:
             stream.use_features(self.body)
-        heads = TaskHeads([task.outputs for task in stream.tasks], len(stream.classes), stream.scenario == "task")
         if hasattr(self.loop, "own_state"):
-            same = (stream.classes, heads.separate) == (self.stream.classes, self.model.heads.separate)
-            same = same and [*map(list, heads.outputs_by_task)] == [*map(list, self.model.heads.outputs_by_task)]
-            require(same, "this method was built for other tasks; make a new one")
+            require_same_tasks(self.stream, stream)
             self.stream = stream
             return
         check_attributes(self, Method, self._as_made)
         self.stream = stream
+        heads = TaskHeads([task.outputs for task in stream.tasks], len(stream.classes), stream.scenario == "task")
         reseed("weights", self.cursor.seed)
         self.net, self._task_heads = self.make_classifier(self.body, stream.example), heads
         settings = self.model_settings._replace(batch_size=stream.batch_size, half_precision=precision == "bf16-mixed")

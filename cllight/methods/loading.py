@@ -16,12 +16,14 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import nn
 
 from cllight.data import Stream, TaskStream
+from cllight.data.base import require_same_tasks
 from cllight.data.folder_stream import FolderStream
 from cllight.data.layout import DataNeededError, SavedStream
 from cllight.engine.checkpoint_file import load_checkpoint
 from cllight.engine.checkpoints import Checkpoint, progress_of, why_not_resumable
 from cllight.errors import CllightError, require
 from cllight.methods.answers import frozen_backbone
+from cllight.methods.same_answers import require_same_answers
 from cllight.networks.backbone import Backbone
 from cllight.networks.timm_body import continue_from, timm_parts
 
@@ -64,7 +66,15 @@ def load(
     asked: type, path: Path, device: str | torch.device | None, stream: Stream | None, arguments: Mapping[str, Any]
 ) -> Any:
     arguments = {name: value for name, value in arguments.items() if name != "weights_only"}  # it always is
-    return rebuild(asked, read(path), home_of(path), torch.device(device or "cpu"), stream, arguments)
+    checkpoint = read(path)
+    method = rebuild(asked, checkpoint, home_of(path), torch.device(device or "cpu"), stream, arguments)
+    # Other arguments, or a subclass, are meant to change the answers.
+    as_saved = not arguments and type(method).__name__ == checkpoint.get("recipe", {}).get("method", {}).get("name")
+    if as_saved and "answers" in checkpoint.get("user_code", {}):
+        refusal = f"an edit of your method or network has changed the answers of {path}: put the code back as it was"
+        # The network's only, since a new test rule may be tried on a saved model.
+        require_same_answers(method, {"user_code": {"answers": checkpoint["user_code"]["answers"]}}, refusal)
+    return method
 
 
 def home_of(path: Path) -> Path:
@@ -148,7 +158,7 @@ def _prepared_stream(checkpoint: Checkpoint, given: Stream | None, device: torch
         if not given.tasks:
             given.setup("test")
         if "recipe" in checkpoint:
-            require(given.classes == checkpoint["recipe"]["layout"]["classes"], "this method was built for other tasks")
+            require_same_tasks(SavedStream(checkpoint["recipe"]["layout"]), given)
         return given
     if STREAM_KEY in checkpoint:
         stream = FolderStream(**_config(checkpoint)["data"])

@@ -89,9 +89,9 @@ class Fit(LightningCLI):
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
             )
-        except argparse.ArgumentError as error:
+        except (argparse.ArgumentError, ValueError) as error:
             raise one_line(error, known_options(methods.Method, self.command.stream, Trainer)) from error
-        except (MisconfigurationException, ValueError, yaml.YAMLError) as error:
+        except (MisconfigurationException, yaml.YAMLError) as error:
             raise CllightError(str(error)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:

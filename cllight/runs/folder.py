@@ -72,10 +72,13 @@ class RunFolder:
     def record_code(self, code: Code) -> None:
         write_text(self.code, json.dumps({"format": CODE_FORMAT, **code}, indent=1) + "\n")
 
-    def discard_work(self) -> None:
-        """Only the run's own files, and the checkpoint last, so that a kill leaves a run that still opens."""
+    def work(self) -> list[Path]:
+        """The run's own files. The checkpoint is last, so that a kill in deleting them leaves a run that opens."""
         events = self.path.glob("events.out.tfevents.*")
-        for path in (self.results, *self.pictures(), *events, *self.kept_models(), self.checkpoint):
+        return [self.results, *self.pictures(), *events, *self.kept_models(), self.checkpoint]
+
+    def discard_work(self, files: list[Path] | None = None) -> None:
+        for path in files or self.work():
             path.unlink(missing_ok=True)
 
     def tasks_in_results(self) -> int:

@@ -3,6 +3,7 @@
 import logging
 import shutil
 import time
+from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Trainer
@@ -28,8 +29,10 @@ class SaveRun(TaskCallback):
         self.restart = self.keeps_each_task = False
         self.saved_at, self.save_seconds, self.spent = time.perf_counter(), FIRST_SAVE_GUESS, 0.0
         self.up_to_date = False
+        self.earlier_run: list[Path] = []  # the files that --restart has yet to throw away
 
     def on_resumable(self, method: Method) -> None:
+        self._replace_earlier_run()
         cursor, self.up_to_date = method.cursor, False
         if self.keeps_each_task and not cursor.started:  # first, so that no run resumes past a model that it lacks
             method.trainer.save_checkpoint(self.folder.after_task(cursor.task), weights_only=False)
@@ -49,15 +52,28 @@ class SaveRun(TaskCallback):
         self.spent += self.save_seconds
 
     def on_fit_start(self, trainer: Trainer, method: Any) -> None:
-        if trainer.is_global_zero:
-            if self.restart:  # only now, so that a command that is refused throws nothing away
-                self.folder.discard_work()
-            write_text(self.folder.config, self.config)
-            self.folder.record_code(self.code)
+        if trainer.is_global_zero and self.restart:
+            self.earlier_run = self.folder.work()
+        elif trainer.is_global_zero:
+            self._record_settings()
             if self.keeps_each_task and method.history:
                 self._keep_earlier_tasks(method)
         if method.history and self.folder.tasks_in_results() != len(method.history):
             self.on_task_recorded(method)
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self._replace_earlier_run()
+
+    def _replace_earlier_run(self) -> None:
+        """Only once a step or a task has worked, so that a command with a mistake in it throws nothing away."""
+        if self.earlier_run:
+            self.folder.discard_work(self.earlier_run)
+            self._record_settings()
+            self.earlier_run = []
+
+    def _record_settings(self) -> None:
+        write_text(self.folder.config, self.config)
+        self.folder.record_code(self.code)
 
     def _keep_earlier_tasks(self, method: Method) -> None:
         """For a run that began without keeping them."""

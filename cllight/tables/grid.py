@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from cllight.errors import require
 from cllight.tables.code import OneVersion, without_edited_rows
-from cllight.tables.record import FORMAT, Cell, Entry, recorded_rows, report_outdated, with_earlier_cells, write_record
+from cllight.tables.record import (
+    FORMAT,
+    Cell,
+    Entry,
+    Record,
+    recorded_rows,
+    report_outdated,
+    with_earlier_cells,
+    write_record,
+)
 from cllight.tables.schema import Row, Settings, Table
 from cllight.tables.workers import WorkerDied, Workers
 
@@ -26,6 +35,7 @@ class Grid:
         self.earlier = without_edited_rows(path, recorded_rows(path))
         self.rows = {name: _blank_entry(row, protocol) for name, row in table.rows.items()}
         short = [f"{name} {value}" for name, value in table.short.items()]
+        self.record: Record = {}  # once the cells begin
         self.this_call = {
             "format": FORMAT,
             "title": table.title,

@@ -78,17 +78,20 @@ def run_table(
             with stoppable(advice), Workers(work, jobs, deadline) as workers:
                 failures = grid.run(workers, rows, seeds)
         except OutOfTime:
-            _publish(grid.record, folder)
-            raise StoppedError(f"the time limit came before the last cell; {advice}", UNFINISHED) from None
-        _publish(grid.record, folder)
+            raise StoppedError(
+                f"the time limit came before the last cell, and {folder} has those that finished; {advice}", UNFINISHED
+            ) from None
+        finally:
+            if grid.record:  # also when stopped, so that the files show the cells that have finished
+                _write_files(grid.record, folder)
+    print(to_markdown(grid.record))
+    print(f"saved in {folder}: table.md, table.csv, table.tex, table.png", file=sys.stderr)
     require(not failures, f"{failures} of the cells failed, for the reasons above")
     check_paths(grid.record)
 
 
-def _publish(record: Record, folder: Path) -> None:
+def _write_files(record: Record, folder: Path) -> None:
     for suffix, render in {"md": to_markdown, "csv": to_csv, "tex": to_latex}.items():
         write_text(folder / f"table.{suffix}", render(record))
     if figure := draw_table(record):
         save_figure(figure, folder / "table.png")
-    print(to_markdown(record))
-    print(f"saved in {folder}: table.md, table.csv, table.tex, table.png", file=sys.stderr)
