@@ -4,12 +4,14 @@ import argparse
 import statistics
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 from common import print_heading, print_row, run_fit, write_noise
 
 from cllight.callbacks import TaskCallback
+from cllight.errors import StoppedError
 
 BENCHMARKS = {"AlexNet": "split_cifar100", "LeNet": "cifar100_superclass", "ReducedResNet18": "split_miniimagenet"}
 METHODS = ("gpm", "sgp", "trgp", "lss_sgp")
@@ -63,7 +65,8 @@ def step_milliseconds(root, network, method, share, literal, options):
     arguments += ["--model.basis_examples=8", "--model.fisher_examples=8"] * (method != "finetune")
     settings = f"--data.root={root} --data.validation=0 --model.schedule=constant --model.lr=0.001 --model.epochs=4"
     clock = Clock()
-    run_fit([*arguments, *settings.split(), *options], SetRanks(share), clock)
+    with suppress(StoppedError):  # the clock ends the run once it has its epochs
+        run_fit([*arguments, *settings.split(), *options], SetRanks(share), clock)
     return 1000 * statistics.median(clock.steps)
 
 
