@@ -8,7 +8,7 @@ import argparse
 import subprocess
 import sys
 import time
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from cllight.cli.table import seconds_in
@@ -49,15 +49,16 @@ def run_check(arguments, report, deadline):
     write_text(report, done.stdout)
 
 
-def missing_rows(path, seed, logs):
-    """The rows of a table that lack this seed under their present settings, the headline's first."""
+def missing_rows(path, seed, logs, tuned):
+    """The rows, with or without ``choose``, that lack this seed under their present settings; the headline's first."""
     table = read_table(path)
     sources = (ROOT / f"docs/results/{table.name}.json", logs / "tables" / table.name / "table.json")
     records = [recorded_rows(source) for source in sources]
     missing = [
         name
         for name, row in table.rows.items()
-        if not any(has_finding(record.get(name), row.signature(), seed) for record in records)
+        if bool(row.choose) == tuned
+        and not any(has_finding(record.get(name), row.signature(), seed) for record in records)
     ]
     return sorted(missing, key=lambda name: name not in FIRST_ROWS)
 
@@ -69,8 +70,9 @@ def run_tables(paths, logs, options, deadline):
         paths = [path for path in paths if path not in failed and seed < read_table(path).seeds]
         if not paths:
             return failed
-        for path in paths:
-            if not (rows := missing_rows(path, seed, logs)):
+        # A tuned row records nothing until all its candidates have run, so it follows the others.
+        for path, tuned in product(paths, (False, True)):
+            if not (rows := missing_rows(path, seed, logs, tuned)):
                 continue
             minutes = (deadline - time.monotonic() - SECONDS_TO_FINISH) / 60
             if minutes <= 0:
@@ -79,7 +81,7 @@ def run_tables(paths, logs, options, deadline):
             status = subprocess.call([sys.executable, *command, f"--time-limit={minutes:.3f}", *options])
             if status == UNFINISHED:
                 raise OutOfTime
-            failed += [path] if status else []
+            failed += [path] if status and path not in failed else []
 
 
 def main(arguments=None):

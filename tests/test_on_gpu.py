@@ -30,7 +30,7 @@ def test_it_resumes_and_repeats_nothing_that_is_recorded(script):
     cllight(["table", "grid.yaml", "--only=finetune", "--seed=0", "--logs=elsewhere", "--trainer.logger=false"])
     Path("docs/results").mkdir(parents=True)
     Path("elsewhere/tables/grid/table.json").rename("docs/results/grid.json")
-    assert script["missing_rows"]("grid.yaml", 1, Path("logs")) == ["sgp", "finetune", "lost"]
+    assert script["missing_rows"]("grid.yaml", 1, Path("logs"), tuned=False) == ["sgp", "finetune", "lost"]
 
     assert run(script, "0:00:09") == 75 and not Path("logs/tables").exists()
     assert "Cells failed in grid.yaml" in run(script, "10")
