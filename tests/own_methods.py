@@ -2,12 +2,14 @@
 
 import copy
 import random
+import threading
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+from cllight.callbacks import TaskCallback
 from cllight.data import Examples
 from cllight.memory.replay import ExampleMemory
 from cllight.methods import LayerProjection, Method, Projection, Replay, Solve, Train
@@ -97,28 +99,38 @@ class Herding(Method):
 
 class Shelf:
     def __init__(self):
-        self.batches, self.weights = [], np.zeros(0)
+        self.batches, self.weights, self.squash = [], np.zeros(0), lambda value: value.tanh()
+
+
+class FillShelf(TaskCallback):
+    def __init__(self, shelf):
+        self.shelf = shelf
+
+    def on_task_end(self, method):
+        self.shelf.batches.append(method.task.train.sample(4)[:])
+        self.shelf.weights = np.append(self.shelf.weights, np.random.rand())
 
 
 class PlainPython(Method):
-    """State in a class of its own, a kept set of examples, and every generator."""
+    """State in a class of its own that a callback shares, a kept set of examples, and every generator."""
 
     def __init__(self, **kwargs):
         super().__init__(**kwargs)
-        self.shelf, self.steps, self.squash = Shelf(), 0, lambda value: value.tanh()
+        self.shelf, self.steps, self.lock = Shelf(), 0, threading.Lock()
 
     def loss(self, batch):
         self.steps += 1
         if self.shelf.batches:
             old = random.choice(self.shelf.batches).join(self.kept[:2])
             weight = np.random.choice(self.shelf.weights) / (1 + self.steps / 10)
-            return super().loss(batch) | {"old": weight * self.squash(self.task_loss(self.logits(old), old.y))}
+            return super().loss(batch) | {"old": weight * self.shelf.squash(self.task_loss(self.logits(old), old.y))}
         return super().loss(batch) | {"old": 0.0}
+
+    def configure_callbacks(self):
+        return [FillShelf(self.shelf)]
 
     def on_task_end(self):
         self.kept = self.task.train.sample(3)
-        self.shelf.batches.append(self.task.train.sample(4)[:])
-        self.shelf.weights = np.append(self.shelf.weights, np.random.rand())
 
 
 class KeepsExamples(Method):

@@ -5,16 +5,17 @@ list of prototypes. A checkpoint holds only the difference, so the options of a 
 """
 
 import pickle
-from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from types import FunctionType, MethodType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from cllight.data.examples import Batch, Examples
-from cllight.engine.packing import Packed, is_allowed, pack, unpack
+from cllight.engine.containers import contents, everything_in, is_container, refill
+from cllight.engine.packing import Packed, pack, unpack
 from cllight.errors import CllightError
 from cllight.internals import BUFFERS, CHILDREN, PARAMETERS, UNSAVED_BUFFERS, is_hook_register
 from cllight.memory import Memory
@@ -46,12 +47,34 @@ class OwnState:
             for name, value in vars(module).items():
                 if isinstance(value, nn.Module) or _is_cllights(value) or (module is method and name == "stream"):
                     self.known[f"{path}:{name}"] = value
+        attributes = self._attributes()
+        self._name_fixtures(attributes)
+        self.containers = {
+            key: value
+            for key, value in attributes.items()
+            if key[1] not in REGISTERS and is_container(value, self.home)
+        }
         self.trainable = {name: parameter.requires_grad for name, parameter in self.parameters.items()}
         self.shapes = {name: value.shape for name, value in self.parameters.items() if not nn.parameter.is_lazy(value)}
-        self.as_built = {key: self._snapshot(*key, value) for key, value in self._attributes().items()}
-        self.pinned = {
-            key for key, value in self._attributes().items() if pins_tensors and self._has_tensors(key, value)
-        }
+        self.as_built = {key: self._snapshot(*key, value) for key, value in attributes.items()}
+        self.pinned = {key for key, value in attributes.items() if pins_tensors and self._has_tensors(key, value)}
+
+    def _name_fixtures(self, attributes: dict[tuple[str, str], Any]) -> None:
+        """Functions, and whatever else cannot be pickled, are part of the build; a container around one is not."""
+        closed = set(map(id, self.known.values()))
+        for (path, name), value in attributes.items():
+            inside = () if name in REGISTERS or type(value) in SIMPLE else everything_in([value], self.home, closed)
+            for place, entry in enumerate(inside):
+                holds_others = isinstance(entry, tuple) or is_container(entry, self.home)
+                fixture = type(entry) if holds_others else entry
+                if isinstance(fixture, FunctionType | MethodType) or not self._pickles(fixture):
+                    self.known[f"{path}:{name}:{place}"] = fixture
+
+    def _pickles(self, value: Any) -> bool:
+        try:
+            return type(value) in SIMPLE or bool(pack(value, self.known, CPU, home=None))
+        except UNPICKLABLE:
+            return False
 
     @contextmanager
     def deriving(self) -> Iterator[None]:
@@ -65,20 +88,9 @@ class OwnState:
 
     def held(self) -> list[Tensor | Batch | Examples]:
         """What lies in the method's plain attributes, however deep, each once."""
-        found, seen = [], set()
-        pending = [value for name, value in vars(self.method).items() if name not in (*self.left_out, *REGISTERS)]
-        while pending:
-            value = pending.pop()
-            if id(value) in seen:
-                continue
-            seen.add(id(value))
-            if isinstance(value, Tensor | Batch | Examples):
-                found.append(value)
-            elif isinstance(value, dict | list | tuple | deque):
-                pending += value.values() if isinstance(value, dict) else value
-            elif is_allowed(type(value), self.home) and not isinstance(value, nn.Module):
-                pending += getattr(value, "__dict__", {}).values()
-        return found
+        own = [value for name, value in vars(self.method).items() if name not in (*self.left_out, *REGISTERS)]
+        found = everything_in(own, self.home, closed={id(self.method)})
+        return [value for value in found if isinstance(value, Tensor | Batch | Examples)]
 
     def examples_held(self) -> int:
         sets = (
@@ -95,11 +107,13 @@ class OwnState:
         changed = {key: value for key, value in attributes.items() if not self._is_as_built(*key, value)}
         deleted = [key for key in self.as_built if key not in attributes and key[1] not in self.left_out]
         toggled = [name for name, value in self.parameters.items() if value.requires_grad != self.trainable[name]]
-        difference = changed, deleted, toggled, self._resized()
+        refilled = {key: contents(value) for key, value in changed.items() if self._is_same_container(key, value)}
+        replaced = {key: value for key, value in changed.items() if key not in refilled}
+        difference = replaced, refilled, deleted, toggled, self._resized()
         if not any(difference):
             return None
         try:
-            return pack(difference, self.known, device, self.home)
+            return pack(difference, self._known_with_containers(), device, self.home)
         except UNPICKLABLE as error:
             raise CllightError(
                 f"{self._culprit(changed)} cannot be saved ({error}). Keep tensors, numbers, containers, modules or "
@@ -108,8 +122,10 @@ class OwnState:
 
     def restore(self, packed: Packed, device: torch.device) -> None:
         """Before the ``state_dict`` is loaded, so that each of its tensors has a place."""
-        changed, deleted, toggled, resized = unpack(packed, self.known, device, self.home)
-        for (path, name), value in changed.items():
+        replaced, refilled, deleted, toggled, resized = unpack(packed, self._known_with_containers(), device, self.home)
+        for key, saved in refilled.items():
+            refill(self.containers[key], saved)
+        for (path, name), value in replaced.items():
             vars(self.modules[path])[name] = value
         for path, name in deleted:
             vars(self.modules[path]).pop(name, None)
@@ -117,6 +133,12 @@ class OwnState:
             self.parameters[name].requires_grad_(not self.trainable[name])
         for name, shape in resized.items():
             self.parameters[name].data = self.parameters[name].new_empty(shape)
+
+    def _is_same_container(self, key: tuple[str, str], value: Any) -> bool:
+        return key in self.containers and self.containers[key] is value
+
+    def _known_with_containers(self) -> dict[str, Any]:
+        return self.known | {f"{path}:{name}:container": value for (path, name), value in self.containers.items()}
 
     def _resized(self) -> dict[str, tuple[int, ...]]:
         shapes = {name: self.parameters[name].shape for name in self.shapes}
@@ -141,11 +163,9 @@ class OwnState:
     def _snapshot(self, path: str, name: str, value: Any) -> Any:
         if type(value) in SIMPLE or name in REGISTERS:
             return self._outline(name, value)
-        try:
-            packed = pack(value, self.known, CPU, home=None)
-        except UNPICKLABLE:  # a function, say; it is part of the build
-            self.known[f"{path}:{name}"] = value
-            packed = pack(value, self.known, CPU, home=None)
+        packed = pack(value, self.known, CPU, home=None) if self._pickles(value) else None
+        if packed is None:
+            return None  # never equal to what it holds later, so saving refuses it
         return packed | {"tensors": [tensor.cpu().clone() for tensor in packed["tensors"]]}
 
     def _has_tensors(self, key: tuple[str, str], value: Any) -> bool:

@@ -38,7 +38,7 @@ NUMPY_BUILDERS = ("_reconstruct", "_frombuffer", "scalar")
 LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
 
 
-def is_allowed(value: Any, home: str) -> bool:
+def _is_allowed(value: Any, home: str) -> bool:
     """``home`` is the package of the method, which may be an installed one."""
     if isinstance(value, torch.dtype | torch.memory_format):
         return True
@@ -50,7 +50,13 @@ def is_allowed(value: Any, home: str) -> bool:
     package = module.partition(".")[0]
     if module.startswith(HARMLESS_MODULES + OWN_MODULES) or (package == "numpy" and value.__name__ in NUMPY_BUILDERS):
         return True
-    file = getattr(sys.modules[module], "__file__", None)
+    return is_users(value, home)
+
+
+def is_users(definition: Any, home: str) -> bool:
+    """Whether a class or function is in the user's own code."""
+    module = definition.__module__
+    package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None)
     in_library = file is None or "site-packages" in file or any(map(Path(file).is_relative_to, LIBRARY_FOLDERS))
     return package != "cllight" and (package in (home, "__main__") or not in_library)
 
@@ -77,7 +83,7 @@ class _Packer(pickle.Pickler):
             own = Examples.of(value[:])
             return Examples, (own.inputs, own.rows, own.labels, own.tasks)
         is_global = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
-        if is_global and self.home is not None and not is_allowed(value, self.home):
+        if is_global and self.home is not None and not _is_allowed(value, self.home):
             name = "a bound method" if value is getattr else f"{value.__module__}.{value.__qualname__}"
             raise pickle.PicklingError(f"it holds {name}")
         return NotImplemented
@@ -100,7 +106,7 @@ class _Unpacker(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        if not is_allowed(found, self.home):
+        if not _is_allowed(found, self.home):
             raise pickle.UnpicklingError(f"it names {module}.{name}, which a checkpoint may not")
         return found
 
