@@ -19,7 +19,7 @@ PAGE = 32768
 class Pixels(nn.Flatten):
     """A backbone whose features are known exactly, and which counts its images."""
 
-    fingerprint, seen = "pixels", 0
+    fingerprint, fast, seen = "pixels", True, 0
 
     def forward(self, x):
         self.seen += len(x)
