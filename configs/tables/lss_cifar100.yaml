@@ -1,30 +1,23 @@
 title: Projection paper, Table 1, Split CIFAR-100
+include: shared/lss_comparison.yaml
 benchmark: split_cifar100
-seeds: 10
 columns: {ACC on stored statistics: with_stored_statistics.acc}
-short: {data.first_tasks: 5, model.epochs: 10}
 rows:
   joint:
-    label: Multitask
-    set: {model.at_once: true, model.min_lr: 1.0e-5}
+    set: {model.min_lr: 1.0e-5}
     published: {acc: 79.58, acc_std: 0.54}
   owm:
-    label: OWM
     set: {model.lr: 0.01, model.momentum: 0.9, model.min_lr: 1.0e-5}
     published: {acc: 50.94, acc_std: 0.6, bwt: -30, bwt_std: 1}
   agem:
-    label: A-GEM
     set: {model.memory_size: 2000, model.min_lr: 1.0e-5}
     published: {acc: 63.98, acc_std: 1.22, bwt: -15, bwt_std: 2}
   er:
-    label: ER with a reservoir
-    set: {model.write: during, model.memory_size: 2000, model.min_lr: 1.0e-5}
+    set: {model.memory_size: 2000, model.min_lr: 1.0e-5}
     published: {acc: 71.73, acc_std: 0.63, bwt: -6, bwt_std: 1}
   adam_nscl:
-    label: Adam-NSCL
     published: {acc: 73.77, acc_std: 0.5, bwt: -1.6, bwt_std: 0.51}
   gpm:
-    label: GPM
     set:
       <<: &bases
         model.threshold: 0.97
@@ -35,7 +28,6 @@ rows:
       model.min_lr: 1.0e-5
     published: {acc: 72.48, acc_std: 0.4, bwt: -0.9, bwt_std: 0}
   fs_dgpm:
-    label: FS-DGPM
     set:
       model.threshold: 0.97
       model.threshold_growth: 0.003
@@ -47,40 +39,31 @@ rows:
       model.min_lr: 1.0e-5
     published: {acc: 74.33, acc_std: 0.31, bwt: -2.71, bwt_std: 0.17}
   cgp:
-    label: CGP
     set: {<<: *bases, model.lr: 0.04, model.similarity: 0.5, model.contrast: 0, model.min_lr: 1.0e-5}
     published: {acc: 74.26, acc_std: 0.38, bwt: -1.48, bwt_std: 0.78}
   gpcns:
-    label: GPCNS
     set: {<<: *bases, model.gradient_examples: 14, model.hard.alpha: 5}
     published: {acc: 74.4, acc_std: 0.42, bwt: -2.16, bwt_std: 0.92}
   gpm_gpcns:
-    label: GPM + GPCNS
     set: {<<: *bases, model.gradient_examples: 14}
     published: {acc: 73.84, acc_std: 0.29, bwt: -0.26, bwt_std: 0.09}
   trgp_gpcns:
-    label: TRGP + GPCNS
     set: {<<: *bases, model.gradient_examples: 14, model.hard.alpha: 1.5, model.min_lr: 1.0e-5}
     published: {acc: 75.58, acc_std: 0.36, bwt: -0.06, bwt_std: 0.33}
   sgp_gpcns:
-    label: SGP + GPCNS
     set: {<<: *bases, model.gradient_examples: 14, model.hard.alpha: 1.5}
     published: {acc: 76.25, acc_std: 0.38, bwt: -0.13, bwt_std: 0.05}
   trgp:
-    label: TRGP
     set: {<<: *bases, model.lr: 0.01, model.min_lr: 1.0e-5}
     published: {acc: 74.46, acc_std: 0.32, bwt: -0.9, bwt_std: 0.01}
   sgp:
-    label: SGP
     set: {<<: *bases, model.hard.alpha: 5}
     published: {acc: 76.05, acc_std: 0.43, bwt: -1.23, bwt_std: 0.75}
   lss_trgp:
-    label: LSS + TRGP
     set: {<<: *bases, model.soft.alpha: 10}
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 78.05, acc_std: 0.44, bwt: -0.47, bwt_std: 0.01}
   lss_sgp:
-    label: LSS + SGP
     set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 10}
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 76.62, acc_std: 0.09, bwt: -1.22, bwt_std: 0.05}

@@ -1,31 +1,23 @@
 title: Projection paper, Table 1, Split MiniImageNet
+include: shared/lss_comparison.yaml
 benchmark: split_miniimagenet
-seeds: 10
 columns: {ACC on stored statistics: with_stored_statistics.acc}
-short: {data.first_tasks: 5, model.epochs: 10}
 rows:
   joint:
-    label: Multitask
-    set: {model.at_once: true}
     published: {acc: 69.46, acc_std: 0.62}
   owm:
-    label: OWM
     set: {model.momentum: 0.9}
     published: {acc: 47.48, acc_std: 1.28, bwt: -12, bwt_std: 3}
   agem:
-    label: A-GEM
     set: {model.memory_size: 500}
     published: {acc: 57.24, acc_std: 0.72, bwt: -12, bwt_std: 1}
   er:
-    label: ER with a reservoir
-    set: {model.write: during, model.memory_size: 500}
+    set: {model.memory_size: 500}
     published: {acc: 58.94, acc_std: 0.85, bwt: -7, bwt_std: 1}
   adam_nscl:
-    label: Adam-NSCL
     set: {model.lr: 5.0e-5, model.null_factor: 30}
     published: {acc: 59.07, acc_std: 1.1, bwt: -4.9, bwt_std: 1.32}
   gpm:
-    label: GPM
     set:
       <<: &bases
         model.threshold: 0.985
@@ -34,7 +26,6 @@ rows:
         model.layer_examples: [10, 10, 10, 10, 10, 10, 10, 10, 10, 50, 50, 50, 50, 100, 100, 100, 100, 100, 100, 100]
     published: {acc: 60.41, acc_std: 0.61, bwt: -0.7, bwt_std: 0.4}
   fs_dgpm:
-    label: FS-DGPM
     set:
       model.threshold: 0.985
       model.threshold_growth: 0
@@ -44,19 +35,15 @@ rows:
       model.epochs: 50
     published: {acc: 61.03, acc_std: 1.08, bwt: -1.96, bwt_std: 0.78}
   cgp:
-    label: CGP
     set: {<<: *bases}
     published: {acc: 60.82, acc_std: 0.55, bwt: -0.33, bwt_std: 0.21}
   gpcns:
-    label: GPCNS
     set: {<<: *bases, model.gradient_examples: 18, model.hard.alpha: 3}
     published: {acc: 63.78, acc_std: 0.62, bwt: -2.84, bwt_std: 1.15}
   gpm_gpcns:
-    label: GPM + GPCNS
     set: {<<: *bases, model.gradient_examples: 18}
     published: {acc: 61.26, acc_std: 0.44, bwt: -1.25, bwt_std: 0.36}
   trgp_gpcns:
-    label: TRGP + GPCNS
     set:
       <<: *bases
       model.gradient_examples: 18
@@ -65,22 +52,18 @@ rows:
       model.hard.alpha: 1
     published: {acc: 66.07, acc_std: 0.47, bwt: 0.03, bwt_std: 0.29}
   sgp_gpcns:
-    label: SGP + GPCNS
     set: {<<: *bases, model.gradient_examples: 18, model.hard.alpha: 1}
     published: {acc: 63.98, acc_std: 0.53, bwt: -0.81, bwt_std: 0.31}
   trgp:
-    label: TRGP
     set:
       <<: *bases
       model.trust_region.examples: 500
       model.trust_region.layers: [0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 13, 14, 15, 16, 18, 19]
     published: {acc: 61.78, acc_std: 0.6, bwt: -0.5, bwt_std: 0.6}
   sgp:
-    label: SGP
     set: {<<: *bases, model.hard.alpha: 1}
     published: {acc: 62.83, acc_std: 0.33, bwt: -1.12, bwt_std: 0.98}
   lss_trgp:
-    label: LSS + TRGP
     set:
       <<: *bases
       model.trust_region.examples: 500
@@ -89,7 +72,6 @@ rows:
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 66.03, acc_std: 0.93, bwt: -0.62, bwt_std: 0.04}
   lss_sgp:
-    label: LSS + SGP
     set: {<<: *bases, model.soft.alpha: 5, model.hard.alpha: 5}
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
     published: {acc: 67.45, acc_std: 0.75, bwt: -0.1, bwt_std: 0.83}

@@ -1,18 +1,2 @@
 title: Projection paper, Figure 6, Split MiniImageNet
-benchmark: split_miniimagenet
-seeds: 1
-note: The soft penalty alone, with no projection.
-columns: {First-pass ACC: first_pass_acc}
-x_label: α (0 is cross-entropy alone)
-set:
-  model.threshold: 0.985
-  model.threshold_growth: 0
-  model.basis_examples: 100
-  model.layer_examples: [10, 10, 10, 10, 10, 10, 10, 10, 10, 50, 50, 50, 50, 100, 100, 100, 100, 100, 100, 100]
-short: {data.first_tasks: 5, model.epochs: 10}
-rows:
-  plain: {label: Cross-entropy alone, method: lss_sgp, x: 0, set: {model.hard: null, model.soft_weight: 0}}
-  alpha_1: {label: α = 1, method: lss_sgp, x: 1, set: {model.hard: null, model.soft.alpha: 1}}
-  alpha_10: {label: α = 10, method: lss_sgp, x: 10, set: {model.hard: null, model.soft.alpha: 10}}
-  alpha_100: {label: α = 100, method: lss_sgp, x: 100, set: {model.hard: null, model.soft.alpha: 100}}
-  alpha_inf: {label: α = ∞, method: lss_sgp, x: .inf, set: {model.hard: null, model.soft.alpha: .inf}}
+include: [shared/lss_on_miniimagenet.yaml, shared/lss_soft.yaml]

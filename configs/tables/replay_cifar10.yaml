@@ -1,20 +1,4 @@
 title: 200 stored examples, Split-CIFAR-10
-note: Every row keeps the settings chosen on MNIST.
+include: shared/replay_as_on_mnist.yaml
 benchmark: split_cifar10
 seeds: 3
-short: {data.train_per_class: 500, data.test_per_class: 200}
-rows:
-  best_replay:
-    label: Coreset replay
-  er:
-    label: Replay
-    set: {model.clip_norm: 1, data.crop_padding: 1}
-  derpp:
-    label: DER++
-    set: {model.clip_norm: 1, data.crop_padding: 1, model.alpha: 0.1, model.beta: 2}
-  lwf_probes:
-    label: LwF on probes
-    set: {model.clip_norm: 1, data.crop_padding: 0, model.strength: 30}
-  spectral:
-    label: Spectral, k = 100
-    set: {model.k: 100, model.clip_norm: 1, data.crop_padding: 0, model.mu: 1}

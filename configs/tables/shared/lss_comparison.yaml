@@ -1,0 +1,19 @@
+seeds: 10
+short: {data.first_tasks: 5, model.epochs: 10}
+rows:
+  joint: {label: Multitask, set: {model.at_once: true}}
+  owm: {label: OWM}
+  agem: {label: A-GEM}
+  er: {label: ER with a reservoir, set: {model.write: during}}
+  adam_nscl: {label: Adam-NSCL}
+  gpm: {label: GPM}
+  fs_dgpm: {label: FS-DGPM}
+  cgp: {label: CGP}
+  gpcns: {label: GPCNS}
+  gpm_gpcns: {label: GPM + GPCNS}
+  trgp_gpcns: {label: TRGP + GPCNS}
+  sgp_gpcns: {label: SGP + GPCNS}
+  trgp: {label: TRGP}
+  sgp: {label: SGP}
+  lss_trgp: {label: LSS + TRGP}
+  lss_sgp: {label: LSS + SGP}
