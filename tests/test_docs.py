@@ -142,12 +142,13 @@ def stand_ins(tmp_path_factory):
         np.savez(root / f"{name}.npz", **blobs(classes, 26 if classes == 10 else 2, 1, shape))
     for domain in ("art_painting", "cartoon", "photo", "sketch"):
         write_classes(root / "PACS" / domain, ["dog", "horse"], 6)
+    write_classes(root / "imagenet_r", [f"n{label:02}" for label in range(20)], 4)
     return root
 
 
 def test_the_makefile_reaches_every_table():
     targets = re.findall(
-        r"^((?:ntk|lss)-[\w-]+|demo|streams|best-replay):", (ROOT / "Makefile").read_text(), re.MULTILINE
+        r"^((?:ntk|lss|adapters)-[\w-]+|demo|streams|best-replay):", (ROOT / "Makefile").read_text(), re.MULTILINE
     )
     dry_run = ["make", "--dry-run", "--old-file=.venv/.installed", "-C", ROOT]
     printed = subprocess.check_output([*dry_run, *targets], text=True)
@@ -168,6 +169,8 @@ def test_every_table_has_valid_rows_and_runs(stand_ins, name):
     tiny += ["--trainer.enable_checkpointing=false", "--trainer.accelerator=cpu"]
     if "frozen" in last.benchmark or name.startswith("streams"):
         tiny += [*SMALL_BACKBONE, *["--model.width=64"] * ("ranpac" in last.method)]
+    if name.startswith("adapters_vit"):
+        tiny += [*SMALL_BACKBONE, "--model.network.name=test_vit", *["--model.width=64"] * ("ranpac" in last.method)]
     if "AlexNet" in yaml.safe_load((ROOT / last.benchmark).read_text())["model"]["init_args"]["network"]["class_path"]:
         tiny.append("--model.fisher_examples=2")
     cell = run_cell(Path("cells"), 1, Job([*last.arguments(last.candidates()[0]), *tiny], False), 0)

@@ -15,7 +15,7 @@ from cllight.tables.spec import read_table
 
 HERE = Path(__file__).parent
 TABLES = sorted(path.stem for path in find_config("configs/tables").glob("*.yaml") if path.stem != "demo")
-FAMILIES = ["ntk", "lss", "replay", "streams"]
+FAMILIES = ["ntk", "lss", "replay", "streams", "adapters"]
 OPENING = """# Results
 
 Written by `make results` from the records in `docs/results/`, which hold every run's `results.json`. Each table comes

@@ -1,0 +1,11 @@
+title: Adapting ViT-B/16 to CIFAR-100 in 10 tasks, with each method's published settings
+note: >
+  No image is stored. Rows differ in their pretrained weights and class order, as their papers do. A training crop is stretched
+  back to 32 pixels before it is enlarged, where the published code enlarges it at once. The figure for class means is from
+  RanPAC's tables.
+benchmark: vit_cifar100
+include:
+  - shared/adapters_vit.yaml
+metrics: [acc, average_incremental_acc, forgetting, seconds]
+rows:
+  class_means: {published: {acc: 83.4}}
