@@ -60,7 +60,7 @@ $(AVALANCHE): $(READY)
 bench-avalanche: $(AVALANCHE) ## time Split-MNIST beside Avalanche
 	$(BIN)/python benchmarks/versus_avalanche.py
 
-results: $(READY) ## add the cells under LOGS=logs to those in docs/, and write docs/results.md again
+results: $(READY) ## add the cells under LOGS=logs to those in docs/, and write the results pages' tables again
 	$(BIN)/python docs/results/update.py $(LOGS)
 
 TABLE = $(BIN)/cllight table configs/tables/$(1).yaml \

@@ -1,4 +1,4 @@
-"""The results page, and the records that it is written from."""
+"""The results pages, and the records that they are written from."""
 
 import json
 import runpy
@@ -31,16 +31,30 @@ def collected(recorded, **changes):
     return read_record(Path(f"records/{TABLE}.json"))
 
 
-def test_the_page_agrees_with_the_records():
-    assert UPDATE["page"]() == (ROOT / "docs/results.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", UPDATE["PAGES"])
+def test_a_page_agrees_with_the_records(name, capsys):
+    assert UPDATE["page"](name) == (ROOT / "docs" / name).read_text(encoding="utf-8"), "run `make results`"
+    assert "WARNING" not in capsys.readouterr().err
 
 
-def test_new_cells_join_the_recorded_ones(recorded):
+def test_every_table_is_on_one_page():
+    assert sorted(table for name in UPDATE["PAGES"] for table in UPDATE["tables_on"](name)) == UPDATE["TABLES"]
+
+
+def test_a_page_names_the_cells_that_it_cannot_show(recorded, capsys):
+    recorded["rows"][ROW]["signature"] = "old"
+    write_record(Path(f"{TABLE}.json"), recorded)
+    assert "not run" in UPDATE["section"](Path(f"{TABLE}.json"), TABLE)
+    assert f"the cells of {ROW} were run with other settings" in capsys.readouterr().err
+
+
+def test_new_cells_join_the_recorded_ones(recorded, capsys):
     cells = recorded["rows"][ROW]["cells"]
     new = cells["0"] | {"acc": 1.0}
     found = collected(recorded, cells={"0": new, "1": FAILED, "10": new})
     cells |= {"0": new, "10": new}
     assert found == recorded and list(found["rows"][ROW]["cells"]) == list(cells)
+    assert not capsys.readouterr().err
 
 
 def test_a_failure_replaces_only_a_failure(recorded):
@@ -54,9 +68,10 @@ def test_failed_tuning_erases_nothing(recorded):
     assert collected(recorded, chosen={}, tuning=[], cells={"0": FAILED}) == recorded
 
 
-def test_cells_under_other_chosen_values_are_not_mixed(recorded):
+def test_cells_under_other_chosen_values_are_not_mixed(recorded, capsys):
     new = {"1": recorded["rows"][ROW]["cells"]["1"]}
     assert collected(recorded, cells=new, chosen={"model.alpha": 123})["rows"][ROW]["cells"] == new
+    assert f"the cells of {ROW} were run with other settings" in capsys.readouterr().err
 
 
 def test_old_logs_cannot_replace_newer_records(recorded, capsys):

@@ -1,4 +1,4 @@
-"""Add the bundled tables' cells under a logs folder to the records here, and write docs/results.md from them."""
+"""Add the cells under a logs folder to the records here, and write the pages' tables from them."""
 
 import sys
 from itertools import product
@@ -10,20 +10,18 @@ from cllight.tables.aggregate import summaries
 from cllight.tables.description import blank_record
 from cllight.tables.figures import draw_table
 from cllight.tables.markdown import to_markdown
-from cllight.tables.record import read_record, recorded_rows, report_outdated, with_earlier_cells, write_record
+from cllight.tables.record import read_record, recorded_rows, with_earlier_cells, write_record
 from cllight.tables.spec import read_table
 
 HERE = Path(__file__).parent
 TABLES = sorted(path.stem for path in find_config("configs/tables").glob("*.yaml") if path.stem != "demo")
-FAMILIES = ["ntk", "lss", "replay", "streams", "adapters"]
-OPENING = """# Results
-
-Written by `make results` from the records in `docs/results/`, which hold every run's `results.json`. Each table comes
-from `cllight table configs/tables/NAME.yaml`. Figures are means ± standard deviations over the seeds, in percent.
-The best in a column is in bold, and an arrow says which way is better. [Metrics](metrics.md) defines each.
-A value under Notes was chosen on validation data. Seconds were taken with other work running, so they are rough;
-[performance](performance.md) has the careful timings. [Claims](claims.md) says what these tables mean for the papers.
-"""
+PAGES = {  # and the first word in the names of each one's tables
+    "results-ntk.md": ["ntk"],
+    "results-projection.md": ["lss"],
+    "results-adapters.md": ["adapters"],
+    "results-replay.md": ["replay", "streams"],
+}
+MARKER = "<!-- `make results` writes everything below this line. -->\n"
 
 
 def has_plot(record):
@@ -35,20 +33,45 @@ def as_its_file_says(record, name, short):
     return with_earlier_cells(blank_record(read_table(f"configs/tables/{name}.yaml", short)), record["rows"])
 
 
-def page():
+def warn_of_lost_cells(path, earlier, record):
+    """A cell may have taken hours, so none goes without a word."""
+
+    def is_lost(name, row):
+        now = record["rows"].get(name)
+        same = now and all(now[key] == row[key] for key in ("signature", "chosen"))
+        return not same or row["cells"].keys() - now["cells"].keys()
+
+    if lost := [name for name, row in earlier.items() if row["cells"] and is_lost(name, row)]:
+        print(
+            f"WARNING: {path}: the cells of {', '.join(lost)} were run with other settings, and are left out. "
+            "Read the diff before you commit",
+            file=sys.stderr,
+        )
+
+
+def tables_on(page_name):
+    return [name for name in TABLES if name.partition("_")[0] in PAGES[page_name]]
+
+
+def section(path, name):
+    recorded, short = read_record(path), path.stem != name
+    record = as_its_file_says(recorded, name, short)
+    warn_of_lost_cells(path, recorded["rows"], record)
+    record["title"] += ", reduced" * short
+    command = f"`{name}`" + ", with `--short`" * short
+    picture = f"\n![{name}](results/{path.stem}.png)\n" if has_plot(record) else ""
+    return f"{to_markdown(record, level=2).rstrip()} Table {command}.\n{picture}"
+
+
+def page(page_name):
+    """What its authors wrote above the marker, and then its tables."""
+    opening, _ = (HERE.parent / page_name).read_text(encoding="utf-8").split(MARKER)
     sections, missing = [], []
-    for name in sorted(TABLES, key=lambda name: (FAMILIES.index(name.partition("_")[0]), name)):
+    for name in tables_on(page_name):
         records = [path for path in (HERE / f"{name}.json", HERE / f"{name}-short.json") if path.exists()]
-        missing += [f"`{name}`"] * (not records)
-        for path in records:
-            record = as_its_file_says(read_record(path), name, path.stem != name)
-            command = f"`{name}`"
-            if path.stem != name:
-                record["title"] += ", reduced"
-                command += ", with `--short`"
-            picture = f"\n![{name}](results/{path.stem}.png)\n" if has_plot(record) else ""
-            sections.append(f"{to_markdown(record, level=2).rstrip()} Table {command}.\n{picture}")
-    return "\n".join([OPENING, *sections, *([f"## Not run\n\n{', '.join(missing)}.\n"] if missing else [])])
+        sections += [section(path, name) for path in records]
+        missing += [f"- `{name}`\n"] * (not records)
+    return "\n".join([opening + MARKER, *sections, *([f"## Not run\n\n{''.join(missing)}"] if missing else [])])
 
 
 def is_current(record, name, short):
@@ -68,8 +91,8 @@ def collect(logs, records):
             print(f"{source} is older than the table's settings, and is skipped; run the table again", file=sys.stderr)
             continue
         earlier = recorded_rows(target)
-        report_outdated(target, found, earlier)
         record = with_earlier_cells(found, earlier)
+        warn_of_lost_cells(target, earlier, record)
         if target.exists() or any(row.runs for row in summaries(record)):
             write_record(target, record)
             if has_plot(record) and (figure := draw_table(as_its_file_says(record, name, short))):
@@ -78,4 +101,5 @@ def collect(logs, records):
 
 if __name__ == "__main__":
     collect(Path(sys.argv[1]), HERE)
-    (HERE.parent / "results.md").write_text(page(), encoding="utf-8")
+    for page_name in PAGES:
+        (HERE.parent / page_name).write_text(page(page_name), encoding="utf-8")
