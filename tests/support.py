@@ -18,7 +18,7 @@ from cllight.runs.fit import Fit
 
 ROOT = Path(__file__).parent.parent
 METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))
-CLOSED_FORM = ["class_means", "ranpac", "ridge", "whitened_means"]
+CLOSED_FORM = ["class_means", "fecam", "ranpac", "ridge", "whitened_means"]
 SMALLER = {"ranpac": ["--model.width=64"], "gdumb": ["--model.passes=4"]}  # options that keep a test quick
 BENCHMARKS = sorted(path.stem for path in (ROOT / "configs/benchmarks").glob("*.yaml"))
 QUIET = ["--trainer.logger=false", "--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]

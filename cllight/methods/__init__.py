@@ -2,6 +2,7 @@
 
 from cllight.engine.phases import Solve, Train
 from cllight.methods.base import Method
+from cllight.methods.closed_form.fecam import FeCAM
 from cllight.methods.closed_form.heads import ClassMeans, RanPAC, Ridge
 from cllight.methods.closed_form.whitened_means import WhitenedMeans
 from cllight.methods.finetune import Finetune, Joint
@@ -28,7 +29,7 @@ from cllight.methods.replay.rehearsal import ER, DERPlusPlus
 
 __all__ = [
     "AGEM", "CGP", "DFSGP", "ER", "ERACE", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "BiC", "ClassMeans",
-    "CoresetReplay", "DERPlusPlus", "Finetune", "GDumb", "ICaRL", "Joint", "LayerProjection", "LwF", "LwFProbes",
-    "Method", "Projection", "RanPAC", "Replay", "Ridge", "Solve", "Spectral", "Train", "WeightAligning",
+    "CoresetReplay", "DERPlusPlus", "FeCAM", "Finetune", "GDumb", "ICaRL", "Joint", "LayerProjection", "LwF",
+    "LwFProbes", "Method", "Projection", "RanPAC", "Replay", "Ridge", "Solve", "Spectral", "Train", "WeightAligning",
     "WhitenedMeans",
 ]  # fmt: skip

@@ -28,6 +28,8 @@ Labelled = tuple[Tensor, Tensor]  # features and labels
 class ClosedForm(Method):
     """A head that follows from sums over the features. It takes no step, and can leave out any example it learnt."""
 
+    keeps_classes_apart = False  # whether no sum is shared, so that classes leave, merge and recur exactly
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         # The head is fitted on the stored statistics.
