@@ -13,6 +13,8 @@ from support import QUIET, SMALL_BACKBONE, files_in, picture, refusal, results, 
 
 import cllight
 from cllight.cli import main
+from cllight.data import feature_cache
+from cllight.data.vector_store import VectorStore, using_store
 from cllight.errors import CllightError, DamagedError
 from cllight.learner.photos import folder as reports_folder
 from cllight.learner.photos import grading, scoring, store
@@ -285,6 +287,24 @@ def test_the_cached_features_of_an_undone_task_can_be_forgotten(tmp_path):
     assert "feature cache are gone" in refusal(["forget", "run", "people"])
     left = everything_in("run") + everything_in(tmp_path / "cache")
     assert [row[:64] in left for row in rows.values()] == [key in rows_of("run") for key in rows]
+
+
+def test_forget_clears_the_cache_of_photos_that_were_only_forecast_tested_or_undone(tmp_path, monkeypatch):
+    def cached():
+        (path,) = tmp_path.glob("cache/cllight/features/*/features.sqlite")
+        return len(using_store(path, VectorStore.keys))
+
+    learn(write_classes("pets", ["cat", "dog", "Bob"], 3))
+    cllight.forecast("run", write_classes("planned", ["Bob"], 2, 10), *QUIET)
+    card = cllight.test("run", write_classes("exam", ["Bob"], 2, 20))
+    with monkeypatch.context() as patch:
+        patch.setattr(feature_cache, "extract", None)
+        assert cllight.test("run", "exam") == card
+    learn(write_classes("regretted", ["Bob"], 2, 30))
+    cllight.undo("run")
+    assert cached() == 15
+    cllight.forget("run", classes="Bob")
+    assert cached() == 6 == len(using_store(tmp_path / "cache/cllight/features/photos.sqlite", VectorStore.keys))
 
 
 def test_info_finds_a_wrong_label_and_relabelling_mends_it(capsys):

@@ -58,6 +58,7 @@ def awkward_files(folder):
         "8 in 32.tif": (Image.fromarray(grey.astype(np.int32)), {}),
         "float.tif": (Image.fromarray(grey.astype(np.float32) / 255), {}),
         "turned.jpg": (image, {"exif": turned}),
+        "large.jpg": (between(0, (333, 250)), {}),
         "cmyk.jpg": (image.convert("CMYK"), {}),
     }
     for name, (each, options) in saved.items():

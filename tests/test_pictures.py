@@ -1,6 +1,7 @@
 """Pictures name tasks and classes, and a familiarity is a set of percentiles."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -88,3 +89,14 @@ def test_familiarity_is_the_percentiles_of_classes_made_equally_large(seed):
     evened = np.sort(logits.amax(1).repeat_interleave(21 // labels.bincount()[labels]).numpy())
     assert familiarity(logits, labels) == [evened[max(0, -(-63 * share // 100) - 1)] for share in range(101)]
     assert familiarity(logits[:19], labels[:19]) == []
+
+
+def test_the_confusion_of_many_classes_is_made_a_row_at_a_time(capsys, monkeypatch):
+    listed = card_of(ODD, [(0, 1)])
+    monkeypatch.setattr("cllight.learner.scorecard.MOST_IN_LISTS", 1)
+    sparse = card_of(ODD, [(0, 1)])
+    assert not isinstance(sparse.confusion, list) and list(sparse.confusion) == listed.confusion
+    assert sparse.confusion[1:] == listed.confusion[1:] and listed.confusion[0][1] == 1
+    monkeypatch.setattr("cllight.learner.testing.test", lambda *_, **__: sparse)
+    main(["test", "run", "--json"])
+    assert json.loads(capsys.readouterr().out) == asdict(listed)

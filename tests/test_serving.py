@@ -29,14 +29,16 @@ import cllight
 from cllight.cli import main
 from cllight.data.images import read_image, read_square, to_square
 from cllight.data.listing import Found
+from cllight.data.own_output import DATABASE_FILE
 from cllight.errors import CllightError
 from cllight.heads.scoring import Head
 from cllight.learner import predict
+from cllight.learner.photos.store import Store
 from cllight.networks import Backbone
 from cllight.networks.preprocessing import Preprocessing
 from cllight.runs.checkpoint import AtomicCheckpointIO
 from cllight.serving import conversion, onnx_format
-from cllight.serving.database import APPLICATION_ID, DATABASE_FILE, FORMAT, transaction
+from cllight.serving.database import APPLICATION_ID, FORMAT, transaction
 from cllight.serving.framing import framed
 from cllight.serving.graphs import BACKBONE_GRAPH
 from cllight.serving.inputs import as_image
@@ -166,6 +168,24 @@ def test_every_form_of_an_image_gives_the_files_pixels():
     for values in (colour / 255, colour.astype(int), colour * np.uint16(257), torch.tensor(colour), colour.copy("F")):
         assert np.array_equal(as_image(values, "it"), colour)
     assert np.array_equal(as_image(np.eye(5, dtype=bool), "it"), 255 * np.eye(5)[..., None].repeat(3, 2))
+
+
+def test_a_large_jpeg_is_decoded_as_it_is_learnt(learner):
+    pixels = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    Image.fromarray(pixels).resize((640, 480), Image.Resampling.NEAREST).save("large.jpg")
+    stored, predictor, path = read_stored(Path("animals")), cllight.load("animals"), Path("large.jpg")
+    scores, _ = oracle(stored.head, features_of(backbone()[0].pretrained, ["large.jpg"]))
+    expected = pytest.approx(float(torch.tensor(stored.overall.scale * scores[0]).softmax(0).max()), abs=1e-4)
+    with path.open("rb") as file:
+        assert [each.confidence for each in predictor.predict([path, path.read_bytes(), file])] == [expected] * 3
+    assert predictor.predict(read_image("large.jpg")).confidence != expected
+
+
+def test_a_tasks_number_is_the_same_in_test_and_predict(learner, monkeypatch):
+    monkeypatch.setattr(Store, "photos", lambda _: {})
+    card = cllight.test("animals", write_classes("exam", CLASSES[1:3], 2), task=2)
+    top = cllight.predict("animals", learner[0][0], task=2, top=4)[0].top
+    assert {each.name for each in card.classes} == {label for label, _ in top} == set(CLASSES[1:3])
 
 
 def test_one_image_gives_one_answer_and_many_a_list(learner):

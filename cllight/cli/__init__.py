@@ -9,6 +9,7 @@ from typing import NoReturn, TextIO
 
 import cllight
 from cllight.errors import CllightError, StoppedError
+from cllight.learner.advice import AFTER_UNDO
 from cllight.stopping import follows_another_rank, stoppable
 
 COMMANDS = {
@@ -25,7 +26,6 @@ COMMANDS = {
     "forget": "remove photos, classes or tasks from a learner for good",
     "undo": "take back the last learn or rename",
 }
-AFTER_UNDO = "cllight info says whether the change is still there; look before you undo again"
 
 
 def usage() -> str:

@@ -43,11 +43,20 @@ def main(arguments: Sequence[str]) -> None:
         CONFUSION_PLOT.require_place(plot, chosen.force)  # the test takes a while
         save_figure(draw_confusion(card), plot, CONFUSION_SOFTWARE)  # before printing, which a closed pipe would end
     if chosen.json:
-        print(json.dumps(card, default=vars))  # asdict would copy each entry of the confusion matrix
+        _print_json(card)
     else:
         _print_card(card)
     if plot:
         print(f"plot saved in {plot}", file=sys.stderr)
+
+
+def _print_json(card: "Scorecard") -> None:
+    """The confusion goes out a row at a time, since it may have a hundred million entries."""
+    others = {name: value for name, value in vars(card).items() if name != "confusion"}
+    print(json.dumps(others, default=vars).removesuffix("}"), end=', "confusion": [')
+    for place, row in enumerate(card.confusion):
+        print(", " * bool(place), json.dumps(row), sep="", end="")
+    print("]}")
 
 
 def _print_card(card: "Scorecard") -> None:

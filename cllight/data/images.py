@@ -77,24 +77,24 @@ def looks_like_image(path: str) -> bool:
         return isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning)
 
 
-def read_image(path: str, least_side: int | None = None) -> Image.Image:
+def read_image(path: str, side: int | None = None) -> Image.Image:
     """Upright, with deep values scaled to 8 bits and transparent parts on white.
 
-    With ``least_side``, a large JPEG is decoded at a fraction of its size that is no smaller than that.
+    For a network that sees ``side`` pixels, a large JPEG is decoded at a fraction of its size, at least twice that.
     ``info["white"]`` is the value that was taken for white, where the file's depth left that open.
     """
     with reading(path):
         advice = "" if _extension(path) else "; a path needs its extension, such as .jpg"
         require(os.path.isfile(path), f"there is no such file{advice}")
         require(_extension(path) not in CAMERA_RAW, "it is a camera's raw file; export it as JPEG, PNG or TIFF")
-        return decoded(path, least_side)
+        return decoded(path, side)
 
 
-def decoded(source: str | BinaryIO, least_side: int | None = None) -> Image.Image:
+def decoded(source: str | BinaryIO, side: int | None = None) -> Image.Image:
     with Image.open(source, formats=_formats()) as file:
-        if least_side and file.format in ("JPEG", "MPO"):  # for HEIC, a draft would be an embedded thumbnail
+        if side and file.format in ("JPEG", "MPO"):  # for HEIC, a draft would be an embedded thumbnail
             _require_size(file)
-            file.draft(None, (least_side, least_side))
+            file.draft(None, (2 * side, 2 * side))
         image, white = upright_rgb(file)
         image.info["white"] = white
         return image
@@ -174,12 +174,12 @@ class Picture(NamedTuple):
     margins: bytes  # a checksum of what the square leaves out
     white: int | None
     sketch: Sketch
-    glance: np.ndarray  # the whole image in grey, GLANCE_SIDE × GLANCE_SIDE
+    glance: np.ndarray | None  # the whole image in grey, GLANCE_SIDE × GLANCE_SIDE; only a signature needs it
 
 
-def read_picture(path: str, side: int, framing: Framing | None = None) -> Picture:
+def read_picture(path: str, side: int, framing: Framing | None = None, with_glance: bool = False) -> Picture:
     """What ``read_square`` gives, with what tells this image from another that has the same centre."""
-    image = read_image(path, 2 * side)
+    image = read_image(path, side)
     pixels, shorter = np.array(image), min(image.size)
     axis = int(image.width > image.height)
     start = (max(image.size) - shorter) // 2
@@ -187,13 +187,17 @@ def read_picture(path: str, side: int, framing: Framing | None = None) -> Pictur
     margins = b"".join(zlib.crc32(np.ascontiguousarray(part).data).to_bytes(4) for part in (before, after))
     small = image.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BILINEAR, reducing_gap=8)
     sketch = Sketch(np.array(small), image.size)
-    glance = np.array(image.convert("L").resize((GLANCE_SIDE, GLANCE_SIDE), Image.Resampling.BILINEAR))
+    glance = _glance_at(image) if with_glance else None
     return Picture(_framed(pixels, side, framing), bytes([axis]) + margins, image.info["white"], sketch, glance)
 
 
-def read_square(path: str, side: int, quick: bool = True, framing: Framing | None = None) -> np.ndarray:
-    """side × side × 3. ``quick`` lets a large JPEG be decoded at a reduced size, which moves pixels very slightly."""
-    return _framed(np.array(read_image(path, 2 * side if quick else None)), side, framing)
+def _glance_at(image: Image.Image) -> np.ndarray:
+    return np.array(image.convert("L").resize((GLANCE_SIDE, GLANCE_SIDE), Image.Resampling.BILINEAR))
+
+
+def read_square(path: str, side: int, framing: Framing | None = None) -> np.ndarray:
+    """side × side × 3."""
+    return _framed(np.array(read_image(path, side)), side, framing)
 
 
 def _framed(pixels: np.ndarray, side: int, framing: Framing | None) -> np.ndarray:

@@ -99,9 +99,9 @@ def take_in(
     by_white: dict[int, list[str]] = {}
 
     def decode(entry: Entry) -> tuple[Key, Marks, Picture]:
-        picture = read_picture(entry.path, side, framing)
+        picture = read_picture(entry.path, side, framing, with_glance=screen.keeps_copies)
         key, cache_key = identify(picture)
-        return key, Marks(cache_key, signature_of(picture, entry.path) if screen.keeps_copies else b""), picture
+        return key, Marks(cache_key, signature_of(picture, entry.path)), picture
 
     def admitted() -> Iterator[tuple[bytes, np.ndarray]]:
         entries = tqdm(found.entries, f"reading {source.name}", unit="image", leave=False, disable=None)

@@ -3,8 +3,9 @@
 import struct
 from collections.abc import Iterable
 
-RUN_STATE = {"last.ckpt", "learner.sqlite", ".learning", ".lock"}
-RUN_FILES = RUN_STATE | {"config.yaml", "results.json", "backbone.ckpt"}
+CHECKPOINT_FILE, BACKBONE_FILE, DATABASE_FILE = "last.ckpt", "backbone.ckpt", "learner.sqlite"
+RUN_STATE = {CHECKPOINT_FILE, DATABASE_FILE, ".learning", ".lock"}
+RUN_FILES = RUN_STATE | {"config.yaml", "results.json", BACKBONE_FILE}
 ONNX_PRODUCER = "cllight"
 PLOT_MAKER, PLOT_SIZE = "cllight", (640, 440)  # a plot's Software tag starts with the first
 PLOT_STAMP = b"tEXtSoftware\0" + PLOT_MAKER.encode()

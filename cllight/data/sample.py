@@ -9,12 +9,19 @@ from torch import Tensor
 
 from cllight.data.examples import Examples, places_in_class
 
+SAMPLE = 2048  # examples that one choice or figure rests on, so that it costs the same however many are held
+
+
+def in_turns(groups: Tensor, per_group: int | None = None) -> Tensor:
+    """An order that takes the first of each group, then the second of each, and so on."""
+    places, order = places_in_class(groups).sort(stable=True)
+    return order if per_group is None else order[places < per_group]
+
 
 def even_order(labels: Tensor, keys: Tensor, per_class: int) -> Tensor:
     """The positions of each class's lowest key, then those of its next, and so on; each round in the keys' order."""
     by_key = keys.argsort(stable=True)
-    places, by_place = places_in_class(labels[by_key]).sort(stable=True)
-    return by_key[by_place][places < per_class]
+    return by_key[in_turns(labels[by_key], per_class)]
 
 
 def choose_evenly(labels: Tensor, keys: Tensor, per_class: int, most: int | None = None) -> Tensor:

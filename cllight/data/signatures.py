@@ -33,6 +33,9 @@ WEIGHTS = _weights()
 
 
 def signature_of(picture: Picture, path: str) -> bytes:
+    """Empty for a picture that was read without its glance."""
+    if picture.glance is None:
+        return b""
     tiles = picture.glance.reshape(TILES_A_SIDE, TILE_SIDE, TILES_A_SIDE, TILE_SIDE).swapaxes(1, 2)
     texture = (WEIGHTS @ tiles.reshape(TILES, -1, 1)).round().ravel()
     colour = picture.sketch.pixels.mean((0, 1)).round()

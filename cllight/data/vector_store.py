@@ -45,6 +45,9 @@ class VectorStore:
         wanted = set(keys)
         return {key: vector for key, vector, check in rows if key in wanted and check == _checksum(key, vector or b"")}
 
+    def keys(self) -> list[bytes]:
+        return [key for (key,) in self.database.execute("SELECT CAST(image AS BLOB) FROM features")]
+
     def add(self, vectors: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
         """Returns what is now stored: the first writer's vector stays, so that every process has the same bits."""
         with self.database:

@@ -94,12 +94,14 @@ def left_out_products(spread: Spread, examples: Tensor, means: Tensor, counts: T
     centre_step = spread.share / (count - 1)
     steps = centre_step - own / (count - 1)
     moved = examples + centre_step * residuals
-    example_along, means_along = (moved * residuals).sum(1, keepdim=True), residuals @ means.T
+    present, places = labels.unique(return_inverse=True)
+    crossed = examples @ means.T  # the only large product, where the examples are of a few classes
+    example_along, means_along = (moved * residuals).sum(1, keepdim=True), crossed - (means[present] @ means.T)[places]
     moved_along = means_along + steps * size
     return Products(
-        moved @ means.T + example_along * (steps + stretch * moved_along),
+        crossed + centre_step * means_along + example_along * (steps + stretch * moved_along),
         moved.square().sum(1, keepdim=True) + stretch * example_along.square(),
-        means.square().sum(1) + steps * (means_along + moved_along) + stretch * moved_along.square(),
+        means.norm(dim=1).square() + steps * (means_along + moved_along) + stretch * moved_along.square(),
         counts - own.double(),
     )
 

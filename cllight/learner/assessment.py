@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from cllight.data.folder_stream import SMALLEST_CLASS_TO_SPLIT, FolderStream
-from cllight.data.sample import choose_evenly
+from cllight.data.sample import SAMPLE, choose_evenly
 from cllight.learner.calibration import calibrated_scale, familiarity
 from cllight.learner.exams import exams
 from cllight.learner.scorecard import Answers
 from cllight.methods import Method
 
-CALIBRATION_EXAMPLES = 2048
 # One-photo classes put the confidence about 4 points too high where they are a tenth of all, and 12 at a quarter.
 MOST_UNSCORED_SHARE = 0.1
 NAMES_IN_NOTE = 10
@@ -68,7 +67,7 @@ class _Evidence:
 
     def __init__(self, outputs: Sequence[int], labels: Tensor, keys: Tensor, per_class: int) -> None:
         self.outputs, self.labels = torch.tensor(outputs, dtype=torch.long), labels
-        self.wanted = choose_evenly(labels, keys, per_class, CALIBRATION_EXAMPLES)
+        self.wanted = choose_evenly(labels, keys, per_class, SAMPLE)
         self.logits: list[Tensor] = []
         self.seen = 0
 

@@ -8,16 +8,15 @@ from cllight.data.listing import class_name
 from cllight.distributed import on_first_rank
 from cllight.errors import require
 from cllight.learner import corrections as of_checkpoint
+from cllight.learner.advice import AFTER_CORRECTION
 from cllight.learner.photos import corrections as of_features
 from cllight.learner.photos.folder import PhotoFolder
 from cllight.learner.store import LearnerFolder
 from cllight.runs.process import library_call
 from cllight.serving.database import keeps_features
 
-SEE_INFO = "cllight info says whether the change was made; if not, run the same command again"
 
-
-@library_call(SEE_INFO)
+@library_call(AFTER_CORRECTION)
 def rename(run: str | Path, old: str, new: str, *, merge: bool = False) -> list[str]:
     """Give the class ``old`` a new name or, with ``merge``, join it to the class ``new``. Returns what was done."""
     run, change = Path(run), (class_name(old), class_name(new), merge)
@@ -26,7 +25,7 @@ def rename(run: str | Path, old: str, new: str, *, merge: bool = False) -> list[
     return on_first_rank(lambda: of_checkpoint.rename(LearnerFolder(run), *change))
 
 
-@library_call(SEE_INFO)
+@library_call(AFTER_CORRECTION)
 def forget(
     run: str | Path, *paths: str | Path, classes: str | Sequence[str] = (), tasks: str | Sequence[str] = ()
 ) -> list[str]:
@@ -35,7 +34,7 @@ def forget(
     require(all(isinstance(path, str | os.PathLike) for path in paths), "give each path as an argument of its own")
     aside = LearnerFolder(Path(run))
     require(
-        keeps_features(aside.path) or aside.checkpoint.exists() or not aside.removed.exists(),
+        aside.holds_learner() or not aside.removed.exists(),
         f"{run} holds no learner, but one that was undone lies in {aside.removed}; delete that folder to be rid of it",
     )
     run, what = Path(run), ([*map(str, paths)], _names(classes), _names(tasks))

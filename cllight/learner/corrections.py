@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from cllight.data.feature_cache import forget_features
 from cllight.data.folder_stream import event
 from cllight.data.images import in_parallel, read_picture
 from cllight.data.intake import Key, identify
 from cllight.data.listing import Found, printable, some_of
 from cllight.data.names import near_names, require_known, require_renamable
+from cllight.data.photo_cache import SHORT_KEY, forget_other_photos, forget_photos
 from cllight.errors import require
 from cllight.files import cache_folder
 from cllight.learner import rehearsals
@@ -93,6 +93,7 @@ def forget(learner: LearnerFolder, paths: Sequence[str], classes: Sequence[str],
         fit = _opened(learner)
         assert fit.saved
         stream = fit.saved[STREAM_KEY]
+        forget_other_photos(map(_cache_key, stream["cached"]["keys"].tolist()))
         numbers = {task.name: task.index for task in fit.datamodule.tasks if task.outputs}
         for name in classes:
             require_known(name, list(dict.fromkeys(stream["classes"])), "class")
@@ -117,7 +118,7 @@ def forget(learner: LearnerFolder, paths: Sequence[str], classes: Sequence[str],
         for state in (learner.checkpoint, *learner.kept_states().values()):
             rehearsals.discard_all_of(state, insist=True)
         squares = {*stream["cached"]["keys"][in_cache].tolist(), *(key.square for key in photos)}
-        forget_features(square.to_bytes(8, signed=True) for square in squares)
+        forget_photos(map(_cache_key, squares))
         if fit.frozen and not _cache_rows_are_known(stream, removal, len(photos)):
             lines.append(
                 "an earlier version learnt some of them, so their features cannot be found in the feature cache; "
@@ -127,6 +128,10 @@ def forget(learner: LearnerFolder, paths: Sequence[str], classes: Sequence[str],
             lines.append(f"deleted the earlier learner that was set aside in {learner.removed}")
         learner.rewrite_for_good(checkpoint, spared)
     return [f"forgot {summary_of(events_of(checkpoint)[-1])}", *lines]
+
+
+def _cache_key(square: int) -> bytes:
+    return square.to_bytes(SHORT_KEY, signed=True)
 
 
 def _identified(fit: LearnerFit, paths: Sequence[str]) -> tuple[list[Key], list[str]]:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cllight.autograd.calls import handling
+from cllight.data.folder_stream import FolderStream
 from cllight.data.images import Framing, to_square
 from cllight.heads.scoring import Head
 from cllight.learner.destinations import EXPORT_FORMAT, EXPORT_STAMP
@@ -20,7 +21,7 @@ from cllight.serving.stored import Choice, Stored
 
 
 class Deployed(nn.Module):
-    """``scale`` calibrates the logits. Only a benchmark's images have one ``image_shape``."""
+    """``scale`` calibrates the logits. A benchmark's images have one ``image_shape``, and a learner has a ``side``."""
 
     subject = "this network"
 
@@ -30,11 +31,12 @@ class Deployed(nn.Module):
         scale: float | None,
         framing: Framing,
         backbone: Pretrained | None,
+        side: int | None,
         image_shape: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         self.classes, self.scale, self.framing, self.image_shape = classes, scale, framing, image_shape
-        self.backbone = backbone
+        self.backbone, self.side = backbone, side
 
     def logits(self, inputs: Tensor) -> Tensor:
         raise NotImplementedError
@@ -49,7 +51,7 @@ class Deployed(nn.Module):
 
     def metadata(self) -> dict[str, str]:
         stamp = {"format": EXPORT_FORMAT, "calibrated": self.scale is not None}
-        shape = {"image_shape": self.image_shape} if self.image_shape else {}
+        shape = {"image_shape": self.image_shape} if self.image_shape else {"side": self.side}
         return {"classes.json": json.dumps(self.classes), EXPORT_STAMP: json.dumps(stamp | shape)}
 
 
@@ -58,7 +60,8 @@ class StoredHead(Deployed):
 
     def __init__(self, stored: Stored, choice: Choice, backbone: Pretrained) -> None:
         framing = backbone.framing or partial(to_square, side=stored.network.side)
-        super().__init__([stored.classes[output] for output in choice.outputs], choice.scale, framing, backbone)
+        classes = [stored.classes[output] for output in choice.outputs]
+        super().__init__(classes, choice.scale, framing, backbone, stored.network.side)
         for name, values in stored.head._asdict().items():
             by_class = name in ("directions", "gains", "offsets")
             self.register_buffer(name, torch.tensor(values[choice.outputs] if by_class else values).contiguous())
@@ -73,7 +76,8 @@ class OfMethod(Deployed):
     def __init__(self, method: Method, task: int | None, scale: float | None) -> None:
         outputs = outputs_of(method, task)
         classes = [method.stream.classes[output] for output in outputs]
-        super().__init__(classes, scale, framing_of(method), frozen_backbone(method), method.stream.image_shape)
+        side = method.stream.side if isinstance(method.stream, FolderStream) else None
+        super().__init__(classes, scale, framing_of(method), frozen_backbone(method), side, method.stream.image_shape)
         self.outputs = outputs
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cllight.data.own_output import ONNX_PRODUCER, PLOT_MAKER, PLOT_SIZE
+from cllight.data.own_output import DATABASE_FILE, ONNX_PRODUCER, PLOT_MAKER, PLOT_SIZE
 from cllight.engine.upgrade import FORMAT_KEY
 from cllight.errors import require
 from cllight.learner.store import LearnerFolder
-from cllight.serving.database import DATABASE_FILE, keeps_features
+from cllight.serving.database import keeps_features
 from cllight.serving.graphs import SERVING_FILES
 
 EXPORT_FORMAT = 2  # 1 had no stamp

@@ -76,7 +76,7 @@ def _export(run: Path, file: Path, task: str | int | None, force: bool) -> None:
 
 def _stored_head(run: Path, task: str | int | None) -> Deployed:
     stored = read_stored(run)
-    choices = Choices(stored.classes, stored.overall, stored.tasks)
+    choices = Choices.of_stored(stored)
     choice = choices.of(choices.find(task))
     if choice.scale is None:
         log.warning(f"this learner gives no confidence, because {choice.why_none}")

@@ -13,15 +13,18 @@ import torch
 from torch import Tensor
 
 from cllight.data.copies import Candidate, find_copies
+from cllight.data.examples import pick
 from cllight.data.images import Framing, in_parallel, read_picture
-from cllight.data.intake import HOW_TO_SKIP, identify, list_images
+from cllight.data.intake import HOW_TO_SKIP, Marks, identify, list_images
 from cllight.data.listing import Columns, Entry, is_clutter, printable, some_of, split_named
+from cllight.data.photo_cache import PhotoCache
 from cllight.data.screens import Key
 from cllight.data.signatures import signature_of
 from cllight.errors import CllightError, require
 from cllight.learner.scorecard import Answers, Scorecard, scorecard
+from cllight.networks.backbone import Pretrained
 
-BATCH = 16
+BATCH = 64
 
 
 class Photo(NamedTuple):
@@ -29,7 +32,7 @@ class Photo(NamedTuple):
     pixels: np.ndarray
     key: Key
     candidate: Candidate
-    signature: bytes
+    marks: Marks
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,14 @@ class Examinee:
     # From uint8 images, N×3×H×W on the CPU, to each one's place in ``choices`` and whether it was learnt.
     ask: Callable[[Tensor, Sequence[Photo]], tuple[list[int], list[bool]]]
     within_task: bool = False
+    knows_copies: bool = False  # whether ``ask`` reads the photos' signatures
+
+
+def features_of(backbone: Pretrained, images: Tensor, photos: Sequence[Photo]) -> Tensor:
+    """Through the feature cache, on the images' device."""
+    keys = [photo.marks.cache_key for photo in photos]
+    found = PhotoCache(backbone).features(keys, lambda wanted: pick(images, torch.tensor(wanted, device=images.device)))
+    return found.to(images.device)
 
 
 class Answer(NamedTuple):
@@ -133,7 +144,7 @@ class FolderExam:
         """Each image once, under the first label that it has."""
         first: dict[Key, Entry] = {}
         repeats = 0
-        for photo in in_parallel(self._read, entries, 4 * BATCH):
+        for photo in in_parallel(self._read, entries, 2 * BATCH):
             if isinstance(photo, CllightError):
                 self.problems.append(str(photo))
             elif (other := first.setdefault(photo.key, photo.entry)) is photo.entry:
@@ -146,7 +157,7 @@ class FolderExam:
             self.notes.append(f"left out {repeats} repeats of other images")
 
     def _read(self, entry: Entry) -> Photo:
-        picture = read_picture(entry.path, self.learner.side, self.learner.framing)
-        key, _ = identify(picture)
+        picture = read_picture(entry.path, self.learner.side, self.learner.framing, self.learner.knows_copies)
+        key, cache_key = identify(picture)
         candidate = Candidate(entry.path, picture.sketch, key.square)
-        return Photo(entry, picture.square, key, candidate, signature_of(picture, entry.path))
+        return Photo(entry, picture.square, key, candidate, Marks(cache_key, signature_of(picture, entry.path)))

@@ -9,9 +9,10 @@ from pathlib import Path
 from cllight.data.listing import Columns
 from cllight.errors import require
 from cllight.learner import rehearsals
+from cllight.learner.advice import NOTHING_CHANGED
 from cllight.learner.assessment import assess
 from cllight.learner.costs import NOTHING_TO_FORECAST, Forecast, compare
-from cllight.learner.learner_fit import NOTHING_CHANGED, LearnerFit
+from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.lessons import Request
 from cllight.learner.photos import teaching as photos
 from cllight.learner.photos.folder import PhotoFolder

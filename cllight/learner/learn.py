@@ -7,7 +7,8 @@ from pathlib import Path
 from cllight.data.listing import Columns
 from cllight.distributed import on_first_rank
 from cllight.errors import require
-from cllight.learner.learner_fit import KEEP_THE_IMAGES, LearnerFit
+from cllight.learner.advice import AFTER_UNDO, KEEP_THE_IMAGES
+from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.lessons import Lesson, Request, ShowClasses, TaskScore
 from cllight.learner.photos import teaching as photos
 from cllight.learner.photos.folder import PhotoFolder
@@ -52,19 +53,16 @@ def teach(run: str | Path, request: Request, options: Sequence[str], show_classe
     return teach_checkpoint(fit, version, request, show_classes)
 
 
-@library_call("cllight info says whether the change is still there; look before you undo again")
+@library_call(AFTER_UNDO)
 def undo(run: str | Path) -> str:
     """Take back the last change, and return its name. With its only task, the whole learner is set aside."""
     learner = LearnerFolder(Path(run))
 
-    def has_learner() -> bool:
-        return keeps_features(learner.path) or learner.checkpoint.exists()
-
     def take_back() -> str:
-        require(has_learner(), f"{run} holds no learner")
+        require(learner.holds_learner(), f"{run} holds no learner")
         with learner.locked():
             name = photos.undo(PhotoFolder(learner.path)) if keeps_features(learner.path) else learner.undo()
-            if not has_learner():
+            if not learner.holds_learner():
                 log.warning(
                     f"{name} was the only task, so {run} now holds no learner. It was moved to {learner.removed}: "
                     f"move that folder's files back into {run} to restore it, or delete them"

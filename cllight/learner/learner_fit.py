@@ -7,12 +7,13 @@ from typing import Any
 
 import yaml
 
-from cllight.data.feature_cache import FeatureCache
 from cllight.data.folder_stream import FolderStream
 from cllight.data.images import Framing
 from cllight.data.listing import Columns
+from cllight.data.photo_cache import PhotoCache
 from cllight.engine.checkpoints import progress_of
 from cllight.errors import require
+from cllight.learner.advice import KEEP_THE_IMAGES, NOTHING_CHANGED
 from cllight.learner.assessment import Assessment, stored_assessment
 from cllight.learner.scores import tell
 from cllight.learner.store import Checkpoint, LearnerFolder
@@ -29,9 +30,6 @@ from cllight.runs.identity import Identity
 
 DEFAULT_BACKBONE, DEFAULT_SIDE = "vit_small_patch14_dinov2.lvd142m", 224  # its own 518 pixels are five times the work
 LEARN = Command("learn", "cllight.methods.WhitenedMeans", FolderStream)
-
-KEEP_THE_IMAGES = "the images are not learnt yet, so keep them; the same command continues"
-NOTHING_CHANGED = "the learner is unchanged; run the same command again"
 
 # What may differ from one task to the next. Anything else would change the meaning of the saved state.
 PER_TASK = {
@@ -128,7 +126,7 @@ class LearnerFit(Fit):
         self.start_ranks()  # they share the backbone's work through its cache
         if self.frozen:
             stream.use_features(self.frozen)
-        cache = FeatureCache(self.frozen.pretrained) if self.frozen else None
+        cache = PhotoCache(self.frozen.pretrained) if self.frozen else None
         is_new = stream.add_folder(
             source,
             name,

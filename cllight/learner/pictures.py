@@ -23,7 +23,7 @@ def draw_confusion(card: Scorecard) -> "Figure":
     shown, choice = _classes_to_show(card)
     title = f"Accuracy {card.accuracy:.1f}%, balanced {card.balanced_accuracy:.1f}%{choice}"
     figure, axes = new_grid(title, "answer", "true class", [card.classes[label].name for label in shown])
-    counts = np.array([[card.confusion[label][answer] for answer in shown] for label in shown])
+    counts = np.array([np.take(card.confusion[label], shown) for label in shown])
     shares = 100 * counts / np.maximum(1, [[card.classes[label].images] for label in shown])
     scale = PowerNorm(0.5, 0, 100)  # or a few mistakes would not show
     image = axes.imshow(np.ma.masked_equal(shares, 0), "Blues", scale, aspect="auto", interpolation="nearest")

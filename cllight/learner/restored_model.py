@@ -26,5 +26,5 @@ def restored_model(run: Path) -> Model:
         images = torch.from_numpy(pixels).to(fit.device).contiguous(memory_format=torch.channels_last)
         return by_greatest_logit(scores(method, inputs_of(method, images), indices[task]).cpu().double().numpy())
 
-    encoder = Encoder(partial(framed, side=fit.datamodule.side, crop=crop))
+    encoder = Encoder(fit.datamodule.side, partial(framed, side=fit.datamodule.side, crop=crop))
     return Model(choices_of(method), encoder, score)

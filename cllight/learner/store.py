@@ -11,12 +11,14 @@ from cllight.engine.summary import summarise, without_forgotten
 from cllight.errors import DamagedError, require
 from cllight.files import atomic_write, write_text
 from cllight.learner import rehearsals
-from cllight.methods.loading import BACKBONE_FILE, STREAM_KEY
+from cllight.learner.home import Home
+from cllight.methods.loading import STREAM_KEY
 from cllight.runs.checkpoint import AtomicCheckpointIO
 from cllight.runs.folder import RunFolder
 from cllight.runs.plots import draw_history, save_figure
 from cllight.runs.results import write_results
-from cllight.serving.graphs import SERVING_FILES, discard
+from cllight.serving.graphs import discard
+from cllight.text import counted
 
 UNDO_STEPS = 3
 Checkpoint = dict[str, Any]
@@ -34,25 +36,15 @@ def events_of(checkpoint: Checkpoint) -> list[dict[str, Any]]:
 def summary_of(correction: dict[str, Any]) -> str:
     if correction["command"] == "rename":
         return f"{correction['old']} {'merged into' if correction['merge'] else 'to'} {correction['new']}"
-    return f"{correction['images']} {'photo' if correction['images'] == 1 else 'photos'}"
+    return counted(correction["images"], "photo")
 
 
 @dataclass(frozen=True)
-class LearnerFolder(RunFolder):
-    @property
-    def backbone(self) -> Path:
-        """A frozen backbone's weights, so that the learner works offline on any machine."""
-        return self.path / BACKBONE_FILE
-
+class LearnerFolder(Home):
     @property
     def workshop(self) -> Path:
         """Where a task is trained until it is done."""
         return self.path / ".learning"
-
-    @property
-    def removed(self) -> Path:
-        """Where the learner goes when its only task is taken back, since its images may be gone."""
-        return self.path / "undo" / "removed-learner"
 
     def kept_states(self) -> dict[int, Path]:
         """The learner as it was before each of its last steps."""
@@ -82,12 +74,6 @@ class LearnerFolder(RunFolder):
         require(STREAM_KEY in checkpoint, f"{self.path} holds a benchmark run, not a learner")
         return checkpoint
 
-    def require_vacant(self) -> None:
-        """A new learner must not land among other files, as it would if RUN and FOLDER were swapped."""
-        ours = (self.backbone.name, *SERVING_FILES, "undo")
-        others = [path.name for path in self.path.glob("[!.]*") if path.name not in ours]
-        require(not others, f"{self.path} holds no learner but is not empty; the command is cllight learn RUN FOLDER")
-
     def commit(self, trained: RunFolder, task: int, step: int) -> None:
         """Make the checkpoint in ``trained`` the learner. ``task`` counts from 1."""
         if step > 1:
@@ -109,7 +95,7 @@ class LearnerFolder(RunFolder):
         self._keep_state("rename", step)
         shutil.rmtree(self.workshop, ignore_errors=True)
         self._become(staged)
-        self._report(checkpoint, draws=self._matrix.exists())
+        self._report(checkpoint, draws=self.matrix_picture.exists())
         self._drop_state(step - UNDO_STEPS)
 
     def rewrite_for_good(self, checkpoint: Checkpoint, spared: Path | None) -> None:
@@ -117,7 +103,7 @@ class LearnerFolder(RunFolder):
 
         ``spared`` is a kept state that holds none of it, and that a killed call would need again.
         """
-        staged, draws = self._staged(checkpoint), self._matrix.exists()
+        staged, draws = self._staged(checkpoint), self.matrix_picture.exists()
         traces = [self.results, self.workshop, *self.pictures(), *self.removed.parent.glob("*")]
         for path in (*traces, *self.path.glob("events.out.tfevents.*"), *self.path.glob(".*.partial")):
             if path.is_dir():
@@ -158,10 +144,6 @@ class LearnerFolder(RunFolder):
             path.unlink()
         shutil.rmtree(self._pictures_before(step), ignore_errors=True)
 
-    @property
-    def _matrix(self) -> Path:
-        return self.path / "accuracy_matrix.png"
-
     def mend_reports(self, checkpoint: Checkpoint) -> None:
         """If a kill left them missing, or those of another checkpoint."""
         if self.tasks_in_results() != len(without_forgotten(history_of(checkpoint))):
@@ -172,7 +154,7 @@ class LearnerFolder(RunFolder):
         """Write the files that follow from a checkpoint."""
         write_text(self.config, checkpoint["config"])
         if draws:
-            save_figure(draw_history(without_forgotten(history_of(checkpoint))), self._matrix)
+            save_figure(draw_history(without_forgotten(history_of(checkpoint))), self.matrix_picture)
         write_results(self.results, summarise(history_of(checkpoint)) | checkpoint["provenance"])
 
     def undo(self) -> str:
@@ -196,25 +178,15 @@ class LearnerFolder(RunFolder):
         self._become(kept[step])
         self._report(checkpoint)
         for path in self._pictures_before(step).glob("*.png"):
-            if path.name != self._matrix.name:
+            if path.name != self.matrix_picture.name:
                 os.replace(path, self.path / path.name)
         self._drop_state(step)
         return name
 
     def _set_aside(self) -> None:
-        """The checkpoint moves last but for the backbone, so that a kill leaves a whole learner in one place."""
         rehearsals.discard_all_of(self.checkpoint)
         discard(self.path)
-        shutil.rmtree(self.removed, ignore_errors=True)
-        self.removed.mkdir(parents=True)
-        if self.backbone.exists():
-            shutil.copyfile(self.backbone, self.removed / self.backbone.name)
-        for path in (*self._events(1), *self.pictures(), self.results, self.config, self.checkpoint):
-            if path.exists():
-                os.replace(path, self.removed / path.name)
-        self.backbone.unlink(missing_ok=True)
-        for name in SERVING_FILES:
-            discard(self.path, name)
+        self._move_aside([*self._events(1), *self.pictures(), self.results, self.config, self.checkpoint])
 
 
 def _last_change(checkpoint: Checkpoint) -> tuple[int, str]:

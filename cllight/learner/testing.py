@@ -14,13 +14,13 @@ from cllight.engine.records import scored_row
 from cllight.engine.summary import incremental_metrics, sizes_of_tests
 from cllight.errors import require
 from cllight.learner.assessment import assess
-from cllight.learner.folder_exam import Examinee, FolderExam, Photo
+from cllight.learner.folder_exam import Examinee, FolderExam, Photo, features_of
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.opening import Saved
 from cllight.learner.photos.folder import PhotoFolder
 from cllight.learner.photos.reports import score_folder, score_held_photos
-from cllight.learner.scorecard import Answers, Scorecard, Tally, scorecard
-from cllight.methods.answers import inputs_of, outputs_of, scores
+from cllight.learner.scorecard import NOTHING_HELD, Answers, Scorecard, Tally, held_scorecard, scorecard
+from cllight.methods.answers import outputs_of, scores
 from cllight.methods.loading import benchmark_stream
 from cllight.model.evaluation import Score, evaluate
 from cllight.runs.devices import choose_accelerator
@@ -84,15 +84,10 @@ def _of_benchmark(saved: Saved, data_root: str | Path | None) -> Scorecard:
 
 def _of_learner(fit: LearnerFit) -> Scorecard:
     stream = fit.datamodule
-    require(any(stream.examples_by_task()), "this learner keeps no image to be scored on: give a FOLDER")
+    require(any(stream.examples_by_task()), NOTHING_HELD)
     answers = assess(fit.restored, stream)[1]
-    require(any(len(own.labels) for own in answers), "no class of this learner can be scored: give a FOLDER")
-    tasks = [
-        Tally(task.name, len(own.labels), own.accuracy())
-        for task, own in zip(stream.tasks, answers, strict=True)
-        if task.outputs
-    ]
-    return replace(scorecard(stream.classes, Answers.joined(answers)), tasks=tasks)
+    by_task = {task.name: own for task, own in zip(stream.tasks, answers, strict=True) if task.outputs}
+    return held_scorecard(stream.classes, Answers.joined(answers), by_task)
 
 
 def _as_examinee(fit: LearnerFit, task: int | None) -> Examinee:
@@ -100,7 +95,8 @@ def _as_examinee(fit: LearnerFit, task: int | None) -> Examinee:
     seen = set(stream.keys.tolist())
 
     def ask(images: Tensor, photos: Sequence[Photo]) -> tuple[list[int], list[bool]]:
-        inputs = inputs_of(method, images.to(fit.device))
+        images = images.to(fit.device)
+        inputs = features_of(fit.frozen.pretrained, images, photos) if fit.frozen else images
         learnt = [
             # Either hash will do, since version 0.2.0 stored the square's.
             not seen.isdisjoint(photo.key) and not _is_held_out(stream, x, photo.entry.label)

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from cllight.data.own_output import DATABASE_FILE
 from cllight.errors import CllightError, DamagedError, require
 
-DATABASE_FILE = "learner.sqlite"
 FORMAT = 1
 PIECE = 2**20  # bytes
 APPLICATION_ID = int.from_bytes(b"cllt")

@@ -13,13 +13,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cllight.data.own_output import CHECKPOINT_FILE
 from cllight.files import atomic_write, cache_folder
 
 FORMAT = 1
 BACKBONE_GRAPH = "backbone.graph"  # framed pixels to features; it holds nothing that was learnt
 LEARNER_GRAPH = "learner.graph"  # what a last.ckpt has learnt, class names included
 SERVING_FILES = (BACKBONE_GRAPH, LEARNER_GRAPH)
-CHECKPOINT_FILE = "last.ckpt"
 DESCRIPTION = "description.json"
 
 

@@ -30,18 +30,18 @@ def path_of(source: Any) -> str | None:
     return os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
 
 
-def as_image(source: Any, name: str) -> Image.Image:
-    """``name`` stands in an error for an image that has no path."""
+def as_image(source: Any, name: str, side: int | None = None) -> Image.Image:
+    """``name`` stands in an error for an image that has no path. A file is decoded as it is learnt, for ``side``."""
     if (path := path_of(source)) is not None:
         require(not os.path.isdir(path), f"{path}: it is a folder; give a list of its images")
-        return read_image(path)
+        return read_image(path, side)
     with reading(name):
         if isinstance(source, Image.Image):
             return _from_pil(source)
         if isinstance(source, bytes | bytearray | memoryview):
-            return decoded(io.BytesIO(source))
+            return decoded(io.BytesIO(source), side)
         if hasattr(source, "read"):
-            return decoded(io.BytesIO(source.read()))
+            return decoded(io.BytesIO(source.read()), side)
         require(hasattr(source, "__array__"), f"it is of type {type(source).__name__}, and not {FORMS}")
         return upright_rgb(_from_array(np.asarray(source)))[0]
 

@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 
 from cllight.cropping import Crop
+from cllight.data.own_output import CHECKPOINT_FILE
 from cllight.errors import CllightError, DamagedError, require
 from cllight.host import warnings_and_levels_kept
 from cllight.serving import graphs
 from cllight.serving.database import keeps_features
 from cllight.serving.framing import framed
-from cllight.serving.graphs import BACKBONE_GRAPH, CHECKPOINT_FILE, LEARNER_GRAPH, Bundle, read_bundle
+from cllight.serving.graphs import BACKBONE_GRAPH, LEARNER_GRAPH, Bundle, read_bundle
 from cllight.serving.model import Choices, Encoder, Model, Scores, by_greatest_logit
 from cllight.serving.predictor import Predictor
 from cllight.serving.runtime import Session
@@ -44,7 +45,7 @@ def stored_model(run: Path, device: str) -> Model:
     with _understood(run):
         stored = read_stored(run)
         encoder = _backbone_encoder(run, stored.network, device)
-    choices = Choices(stored.classes, stored.overall, stored.tasks)
+    choices = Choices.of_stored(stored)
 
     def score(features: np.ndarray, task: str | None) -> Scores:
         outputs, answers = choices.of(task).outputs, stored.head.answers(features)
@@ -69,7 +70,7 @@ def graph_model(run: Path, bundle: Bundle, device: str) -> Model:
             encoder = _backbone_encoder(run, Network(**saved["backbone"]), device)
         else:
             require(device == "cpu", "only a frozen backbone can be loaded on a GPU; cllight.predict will use one")
-            encoder = Encoder(partial(framed, side=saved["side"], crop=_crop(saved["crop"])))
+            encoder = Encoder(saved["side"], partial(framed, side=saved["side"], crop=_crop(saved["crop"])))
 
     def score(inputs: np.ndarray, task: str | None) -> Scores:
         own = sessions.get(graphs.name_for(task))
@@ -98,7 +99,7 @@ def _backbone_encoder(run: Path, network: Network, device: str) -> Encoder:
         bundle = read_bundle(run / BACKBONE_GRAPH, source) or read_bundle(graphs.in_cache(source), source)
         if bundle and bundle.graphs:
             session, crop = Session(bundle.graphs["features"]), _crop(bundle.description["crop"])
-            return Encoder(lambda image: session(framed(image, network.side, crop)[None])[0])
+            return Encoder(network.side, lambda image: session(framed(image, network.side, crop)[None])[0])
         if not bundle:
             log.warning(f"{run / BACKBONE_GRAPH} is missing or damaged; cllight export RUN --serving makes it again")
     with warnings_and_levels_kept():

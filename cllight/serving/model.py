@@ -9,7 +9,7 @@ from PIL import Image
 
 from cllight.data.names import listed_tasks, task_number
 from cllight.errors import require
-from cllight.serving.stored import Choice
+from cllight.serving.stored import Choice, Stored
 
 
 class Scores(NamedTuple):
@@ -20,6 +20,7 @@ class Scores(NamedTuple):
 class Encoder(NamedTuple):
     """From a photo to what is scored: a backbone's features, or else the framed pixels."""
 
+    side: int  # of the squares that photos are read as
     each: Callable[[Image.Image], np.ndarray]  # runs in the threads that decode
     together: Callable[[np.ndarray], np.ndarray] = np.asarray  # on a stack of those
 
@@ -49,6 +50,10 @@ class Choices:
         chosen = self.overall if task is None else self.tasks[task]
         assert chosen, "``find`` requires a task of such a learner"
         return chosen
+
+    @staticmethod
+    def of_stored(stored: Stored) -> "Choices":
+        return Choices(stored.classes, stored.overall, stored.tasks)
 
     @staticmethod
     def from_json(saved: dict[str, Any]) -> "Choices":

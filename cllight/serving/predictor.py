@@ -125,8 +125,8 @@ class Predictor:
                 yield from map(question.answer, paths, *scores)
 
     def _encode(self, numbered: tuple[int, Any]) -> tuple[str | None, np.ndarray]:
-        index, source = numbered
-        return path_of(source), self._model.encoder.each(as_image(source, f"the image at index {index}"))
+        (index, source), encoder = numbered, self._model.encoder
+        return path_of(source), encoder.each(as_image(source, f"the image at index {index}", encoder.side))
 
 
 def require_options(top: int | None, unknown: bool, keep: float | None) -> None:

@@ -4,8 +4,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cllight.data.own_output import DATABASE_FILE
 from cllight.heads.scoring import Head
-from cllight.serving.database import DATABASE_FILE, Database, transaction
+from cllight.serving.database import Database, transaction
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,12 @@ class Stored:
             Choice(**choices["overall"]),
             {name: Choice(**fields) for name, fields in choices["tasks"].items()},
             Network(**database.json("network")),
-            Head(*(database.array(f"head.{name}") for name in Head._fields)),
+            head_in(database),
         )
+
+
+def head_in(database: Database) -> Head:
+    return Head(*(database.array(f"head.{name}") for name in Head._fields))
 
 
 def read_stored(run: Path) -> Stored:

@@ -12,6 +12,7 @@ import timm
 import torch
 
 from cllight.data.feature_cache import extract
+from cllight.data.own_output import BACKBONE_FILE
 from cllight.engine.checkpoint_file import load_checkpoint
 from cllight.errors import CllightError, require
 from cllight.networks.backbone import Backbone, Pretrained
@@ -29,7 +30,7 @@ def require_self_contained(name: str, architecture: Mapping[str, Any] | None) ->
 
 def restored_backbone(run: Path, network: Network, backbone: Backbone | None = None) -> Pretrained:
     """Into ``backbone``, if one has been made from the learner's options already."""
-    backbone, weights = backbone or Backbone(**network.arguments), run / "backbone.ckpt"
+    backbone, weights = backbone or Backbone(**network.arguments), run / BACKBONE_FILE
     backbone.version, backbone.architecture = network.state["version"], network.state["architecture"]
     backbone.takes_photos = True
     require_self_contained(backbone.name, backbone.architecture)
@@ -50,4 +51,4 @@ def torch_encoder(run: Path, network: Network, device: str) -> Encoder:
         with one_at_a_time:  # a pass sets hooks on the model, and switches of torch's own
             return extract(pretrained, torch.from_numpy(pixels).to(device)).cpu().numpy()
 
-    return Encoder(partial(framed, side=network.side, crop=pretrained.framing), features)
+    return Encoder(network.side, partial(framed, side=network.side, crop=pretrained.framing), features)

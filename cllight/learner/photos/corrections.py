@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from cllight.data.feature_cache import forget_features
 from cllight.data.listing import printable, some_of
 from cllight.data.names import near_names, require_known, require_renamable
+from cllight.data.photo_cache import forget_other_photos, forget_photos
 from cllight.errors import require
 from cllight.learner.photos.folder import PhotoFolder
 from cllight.learner.photos.holdings import Holdings
@@ -49,13 +49,14 @@ def forget(folder: PhotoFolder, paths: Sequence[str], classes: Sequence[str], ta
         discard_partial(folder.path)
         with ExitStack() as reading:
             before = reading.enter_context(open_store(folder.path)).state()
+            forget_other_photos(bytes.fromhex(photo.cache_key) for photo in before.holdings.photos.values())
             matcher = PathMatcher(folder, before) if paths else None
             keys = _chosen(before, matcher.matching(paths) if matcher else set(), classes, tasks)
             holdings = before.holdings.without(keys)
             _require_something_left(holdings)
             lines = _account(before.holdings, holdings, keys)
             cached = [bytes.fromhex(before.holdings.photos[key].cache_key) for key in keys]
-            forget_features(cached + (matcher.cache_keys if matcher else []))
+            forget_photos(cached + (matcher.cache_keys if matcher else []))
             lines += matcher.notes if matcher else []
             if folder.removed.parent.exists():
                 shutil.rmtree(folder.removed.parent)

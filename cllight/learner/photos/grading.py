@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cllight.data.sample import SAMPLE
 from cllight.heads import scoring
 from cllight.heads.choosing import choose
 from cllight.heads.whitened import Settings
 from cllight.learner.assessment import why_no_confidence
 from cllight.learner.calibration import calibrated_scale, familiarity
 from cllight.learner.photos.holdings import Holdings
-from cllight.learner.photos.scoring import SAMPLE, Roll, Scorer
+from cllight.learner.photos.scoring import Roll, Scorer
 from cllight.learner.scorecard import Answers
 from cllight.serving.stored import Choice
 

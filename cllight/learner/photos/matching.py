@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from cllight.data.feature_cache import forget_features
 from cllight.data.images import in_parallel, read_picture
 from cllight.data.intake import identify
 from cllight.data.listing import Found, printable
+from cllight.data.photo_cache import forget_photos
 from cllight.data.signatures import have_copies, signature_of, unpacked
 from cllight.errors import CllightError, require
 from cllight.learner.photos.folder import PhotoFolder
@@ -20,7 +20,7 @@ from cllight.serving.torch_backbone import restored_backbone
 class PathMatcher:
     def __init__(self, folder: PhotoFolder, state: State) -> None:
         self.state, self.photos = state, state.holdings.photos
-        self.cache_keys: list[bytes] = []  # of the files that were read, held or not: a forecast or an undo leaves rows
+        self.cache_keys: list[bytes] = []  # of the files that were read: an earlier version did not list its rows
         self.notes: list[str] = []
         self.framing = restored_backbone(folder.path, state.network).framing
 
@@ -30,7 +30,7 @@ class PathMatcher:
         for path in paths:
             keys = self._matching(path)
             if not keys:
-                forget_features(self.cache_keys)
+                forget_photos(self.cache_keys)
                 cleared = ", but the files' rows in the feature cache are gone" if self.cache_keys else ""
                 raise CllightError(
                     printable(f"this learner holds no photo that is or was at {path}; nothing was forgotten{cleared}")
@@ -78,6 +78,6 @@ class PathMatcher:
         return self.state.holdings.shelf.signatures(self._kept)
 
     def _read(self, file: str) -> tuple[int, bytes, bytes]:
-        picture = read_picture(file, self.state.network.side, self.framing)
+        picture = read_picture(file, self.state.network.side, self.framing, with_glance=True)
         key, cache_key = identify(picture)
         return key.whole, cache_key, signature_of(picture, file)

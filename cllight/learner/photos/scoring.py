@@ -6,20 +6,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from cllight.data.examples import places_in_class
+from cllight.data.sample import SAMPLE, in_turns
 from cllight.heads import scoring
 from cllight.heads.sums import Sums
 from cllight.heads.whitened import Settings, Solved
 from cllight.learner.photos.holdings import Holdings
 from cllight.learner.scorecard import Answers
 
-SAMPLE = 2048  # photos that one choice or figure rests on, so that a change costs the same however many are held
 BATCH = 256
-
-
-def _in_turns(groups: Tensor) -> Tensor:
-    """An order that takes the first of each group, then the second of each, and so on."""
-    return places_in_class(groups).argsort(stable=True)
 
 
 class Roll:
@@ -50,7 +44,7 @@ class Roll:
     def to_choose_by(self) -> Tensor:
         """Training photos only, shared evenly between the classes."""
         places = self.can_leave_out.nonzero()[:, 0]
-        return places[_in_turns(self.labels[places])][:SAMPLE]
+        return places[in_turns(self.labels[places])][:SAMPLE]
 
     def scored(self) -> Tensor:
         """Those that give each class its score, in an order that is even between the classes."""
@@ -59,14 +53,14 @@ class Roll:
     def scored_by_task(self, most: int | None = None) -> list[Tensor]:
         """The same for each task's own photos. The tasks share ``most`` evenly, and each gets one at least."""
         places = self._scored(self.task_classes)
-        places = places[_in_turns(self.tasks[places])][: most and max(most, self.task_count)]
+        places = places[in_turns(self.tasks[places])][: most and max(most, self.task_count)]
         return [places[self.tasks[places] == task] for task in range(self.task_count)]
 
     def _scored(self, groups: Tensor) -> Tensor:
         """Where the user gave test photos of a group, they alone are its score."""
         tested = torch.isin(groups, groups[~self.trained])
         places = torch.where(tested, ~self.trained, self.can_leave_out).nonzero()[:, 0]
-        return places[_in_turns(groups[places])]
+        return places[in_turns(groups[places])]
 
 
 class Scorer:
@@ -78,6 +72,7 @@ class Scorer:
         roll = self.roll
         for trained in (True, False):
             chosen = places[roll.trained[places] == trained]
+            chosen = chosen[roll.labels[chosen].argsort(stable=True)]  # a batch of few classes costs less
             for batch in chosen.split(BATCH) if len(chosen) else ():
                 features = roll.features(batch).double()
                 if trained:

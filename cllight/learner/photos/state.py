@@ -47,6 +47,7 @@ class State:
     holdings: Holdings
     record: Record
     network: Network
+    solved: Scorer | None = None  # with this state's head, if that need not be solved again
 
     @property
     def grades(self) -> Grades:
@@ -55,7 +56,7 @@ class State:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(Roll(self.holdings, self.record.tasks), self.record.widths, self.grades.settings)
+        return self.solved or Scorer(Roll(self.holdings, self.record.tasks), self.record.widths, self.grades.settings)
 
     def graded(self) -> "State":
         """With the settings and the scores that its holdings call for."""
@@ -63,13 +64,7 @@ class State:
         scorer = Scorer(roll, record.widths, chosen_settings(roll, record.widths, record.regularisation, record.grades))
         grades = grade(scorer, record.tasks)
         matrix = [*record.matrix[: len(record.tasks) - 1], grades.accuracy]
-        return self.changed(scorer, record=replace(record, grades=grades, matrix=matrix))
-
-    def changed(self, scorer: Scorer, **fields: Any) -> "State":
-        """``scorer`` has the result's head, which need then not be solved again."""
-        state = replace(self, **fields)
-        vars(state)["scorer"] = scorer
-        return state
+        return State(self.holdings, replace(record, grades=grades, matrix=matrix), self.network, scorer)
 
     def stored(self) -> Stored:
         head = Head(*(part.float().numpy() for part in self.scorer.solved.head))

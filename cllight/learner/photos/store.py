@@ -7,13 +7,14 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from cllight.data.own_output import DATABASE_FILE
 from cllight.errors import require
 from cllight.learner.photos.class_sums import ClassSums
 from cllight.learner.photos.holdings import Holdings
 from cllight.learner.photos.roles import Photo, Photos
 from cllight.learner.photos.shelf import TABLES, Shelf, remove_rows
 from cllight.learner.photos.state import Record, State
-from cllight.serving.database import APPLICATION_ID, DATABASE_FILE, FORMAT, Database, transaction
+from cllight.serving.database import APPLICATION_ID, FORMAT, Database, transaction
 from cllight.serving.stored import Network
 
 UNDO_STEPS = 10
@@ -49,10 +50,11 @@ class Store:
     def photos(self) -> dict[int, Photo]:
         return {key: Photo(*fields) for key, fields in self.database.json("photos")}
 
-    def state(self) -> State:
+    def state(self, photos: Photos | None = None) -> State:
+        """``photos`` spares parsing them again, for a caller that checks that the record is the one they came with."""
         database = self.database
         sums = ClassSums.of(database, "kept"), self._sums_if_any("unkept")
-        holdings = Holdings(self.photos(), database.json("choices")["classes"], *sums, Shelf(database))
+        holdings = Holdings(photos or self.photos(), database.json("choices")["classes"], *sums, Shelf(database))
         return State(holdings, self.record(), self.network())
 
     def _sums_if_any(self, name: str) -> ClassSums | None:

@@ -2,7 +2,8 @@
 
 import torch
 
-from cllight.data.feature_cache import forget_features
+from cllight.data.photo_cache import forget_photos
+from cllight.data.sample import SAMPLE
 from cllight.distributed import on_first_rank
 from cllight.errors import require
 from cllight.learner.assessment import unscored_note
@@ -10,7 +11,7 @@ from cllight.learner.costs import NOTHING_TO_FORECAST, Forecast, compare
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.lessons import Lesson, Request, ShowClasses, TaskScore
 from cllight.learner.photos.folder import PhotoFolder
-from cllight.learner.photos.scoring import BATCH, SAMPLE
+from cllight.learner.photos.scoring import BATCH
 from cllight.learner.photos.state import State
 from cllight.learner.photos.store import UNDO_STEPS, new_store, open_store
 from cllight.learner.photos.update import Reading, Update, fit_for
@@ -18,7 +19,7 @@ from cllight.learner.scorecard import Answers
 from cllight.learner.scores import tell
 from cllight.runs.checkpoint import AtomicCheckpointIO
 from cllight.serving.conversion import keep_converted
-from cllight.serving.stored import Stored
+from cllight.serving.stored import head_in
 
 
 def teach(fit: LearnerFit, request: Request, show_classes: ShowClasses) -> Lesson:
@@ -48,7 +49,7 @@ def _begin(folder: PhotoFolder, reading: Reading, show_classes: ShowClasses) -> 
 
 def _continue(folder: PhotoFolder, reading: Reading, show_classes: ShowClasses) -> Lesson:
     with folder.changing() as store:
-        state = store.state()
+        state = store.state(reading.held)
         update = reading.applied_to(state)
         if update.changes_anything:
             state, lesson = _learnt(update, show_classes)
@@ -73,7 +74,7 @@ def _learnt(update: Update, show_classes: ShowClasses) -> tuple[State, Lesson]:
     state = update.to_keep(result)
     # No later forget could find the cached features of photos that leave no trace here.
     if untraced := [photo for key, photo in update.new.items() if key not in state.holdings.photos]:
-        forget_features([bytes.fromhex(photo.cache_key) for photo in untraced])
+        forget_photos([bytes.fromhex(photo.cache_key) for photo in untraced])
     return state, _lesson(result, _accuracy_before(update.before, result))
 
 
@@ -106,7 +107,7 @@ def _accuracy_before(before: State, after: State) -> list[float | None]:
         return old
     roll, database = after.scorer.roll, before.holdings.shelf.database
     assert database
-    places, head = roll.scored_by_task(SAMPLE)[-1], Stored.of(database).head
+    places, head = roll.scored_by_task(SAMPLE)[-1], head_in(database)
     outputs = torch.tensor([after.holdings.outputs.get(name, -1) for name in before.holdings.classes])
     predicted = [head.answers(roll.features(batch).numpy()).scores.argmax(1) for batch in places.split(BATCH)]
     return [*old, Answers(roll.labels[places], outputs[torch.cat([*map(torch.from_numpy, predicted)])]).accuracy()]
@@ -115,9 +116,9 @@ def _accuracy_before(before: State, after: State) -> list[float | None]:
 def forecast(folder: PhotoFolder, options: list[str], request: Request) -> Forecast:
     reading = Reading(fit_for(folder, options), request)
     with open_store(folder.path) as store:
-        before = store.state()
-        require(len(before.scorer.roll.keys), NOTHING_TO_FORECAST)
+        before = store.state(reading.held)
         update = reading.applied_to(before)
+        require(len(before.scorer.roll.keys), NOTHING_TO_FORECAST)
         after = update.result() if update.changes_anything else before
         now, then = (state.scorer.tally(state.scorer.roll.scored_by_task(SAMPLE)) for state in (before, after))
     notes = [*update.notes, *warnings_about(after)]

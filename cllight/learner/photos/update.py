@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cllight import machine
-from cllight.data.feature_cache import FeatureCache
 from cllight.data.folder_stream import ClassCount
 from cllight.data.intake import Intake, take_in
 from cllight.data.listing import printable, require_class_count, some_of
 from cllight.data.names import near_names, task_name
+from cllight.data.photo_cache import PhotoCache
 from cllight.data.screens import EveryPhoto
 from cllight.errors import require
 from cllight.learner.learner_fit import LearnerFit
@@ -28,6 +28,7 @@ from cllight.learner.photos.roles import (
 from cllight.learner.photos.shelf import Shelf
 from cllight.learner.photos.state import Record, State
 from cllight.learner.photos.store import open_store
+from cllight.learner.store import LearnerFolder
 from cllight.serving.database import keeps_features
 from cllight.serving.stored import Network
 from cllight.serving.torch_backbone import restored_backbone
@@ -38,7 +39,8 @@ def fit_for(folder: PhotoFolder, options: list[str]) -> LearnerFit:
     """The learner's saved options with ``options`` on top, and its own backbone."""
     with open_store(folder.path) as store:
         config, network = store.record().config, store.network()
-    fit = LearnerFit(folder, None, options, folder.workshop, config)
+    learner = LearnerFolder(folder.path)
+    fit = LearnerFit(learner, None, options, learner.workshop, config)
     restored_backbone(folder.path, network, fit.frozen)
     return fit
 
@@ -49,10 +51,10 @@ class Reading:
     def __init__(self, fit: LearnerFit, request: Request) -> None:
         assert fit.frozen
         self.fit, self.request, self.backbone = fit, request, fit.frozen
-        self.record, held = None, {}
+        self.record, self.held = None, {}
         if keeps_features(fit.learner.path):
             with open_store(fit.learner.path) as store:
-                self.record, held = store.record(), store.photos()
+                self.record, self.held = store.record(), store.photos()
         self.task = task_name(request.source, request.name, self.record.tasks if self.record else [])
         fit.model.accept(fit.datamodule)
         fit.datamodule.use_features(self.backbone)
@@ -60,9 +62,9 @@ class Reading:
         self.intake = take_in(
             request.source,
             self.backbone.pretrained.resized,
-            FeatureCache(self.backbone.pretrained),
+            PhotoCache(self.backbone.pretrained),
             fit.device,
-            EveryPhoto({key: photo.label for key, photo in held.items()}, request.relabel),
+            EveryPhoto({key: photo.label for key, photo in self.held.items()}, request.relabel),
             request.skip_problems,
             columns=request.columns,
             run=fit.learner.path,
@@ -190,7 +192,7 @@ class Update:
     def to_keep(self, result: State) -> State:
         if self.keeps or not self.new:
             return result
-        return result.changed(result.scorer, holdings=result.holdings.letting_go(self.new, self.held))
+        return State(result.holdings.letting_go(self.new, self.held), result.record, result.network, result.scorer)
 
 
 def _new_photos(intake: Intake, task: str) -> dict[int, Photo]:
