@@ -1,4 +1,4 @@
-"""Every use of a private part of torch, Lightning or TensorBoard, so that an upgrade can break only this file."""
+"""Every use of a private part of torch, Lightning, timm or TensorBoard, so that an upgrade can break only this file."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +30,21 @@ def own_buffers(module: nn.Module) -> dict[str, Any]:
 def times_written(tensor: Tensor) -> int:
     """It rises with each change in place."""
     return tensor._version
+
+
+def forward_hooks(module: nn.Module) -> int:
+    """How many it has, before or after its call."""
+    return len(module._forward_hooks) + len(module._forward_pre_hooks)
+
+
+def is_transforming() -> bool:
+    """Whether this is inside ``vmap``, ``jvp`` or the like, where tensors have no storage to read."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def embed_patches(vit: Any, images: Tensor) -> Tensor:
+    """The tokens that a timm ViT gives its first block."""
+    return vit.norm_pre(vit.patch_drop(vit._pos_embed(vit.patch_embed(images))))
 
 
 def is_hook_register(attribute: str) -> bool:

@@ -1,12 +1,14 @@
 """Tiny data, tiny networks and a way to run them through the real command line."""
 
 import json
+import pkgutil
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from PIL import Image
 from torch import nn
 
@@ -16,8 +18,17 @@ from cllight.networks.dropout import Activation
 from cllight.runs.checkpoint import load_checkpoint
 from cllight.runs.fit import Fit
 
+
+def _needs_backbone(path):
+    model = yaml.safe_load(path.read_text())["model"]
+    in_family = pkgutil.resolve_name(model["class_path"]).__module__.startswith("cllight.methods.adapters.")
+    return in_family or path.stem.endswith("_adapter")
+
+
 ROOT = Path(__file__).parent.parent
-METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))
+METHOD_FILES = sorted((ROOT / "configs/methods").glob("*.yaml"))
+ADAPTER_METHODS = [path.stem for path in METHOD_FILES if _needs_backbone(path)]
+METHODS = [path.stem for path in METHOD_FILES if path.stem not in ADAPTER_METHODS]
 CLOSED_FORM = ["class_means", "fecam", "ranpac", "ridge", "whitened_means"]
 SMALLER = {"ranpac": ["--model.width=64"], "gdumb": ["--model.passes=4"]}  # options that keep a test quick
 BENCHMARKS = sorted(path.stem for path in (ROOT / "configs/benchmarks").glob("*.yaml"))
@@ -159,6 +170,12 @@ SMALL_BACKBONE = [
     "--model.network.name=test_resnet",
     "--model.network.image_size=32",
     "--model.network.options={pretrained: false}",
+]
+# A ViT of six blocks, width 16 and 17 tokens.
+TINY_VIT = {"name": "test_vit", "image_size": 8}
+TINY_VIT["options"] = {"pretrained": False, "patch_size": 2, "embed_dim": 16, "num_heads": 2, "depth": 6}
+SMALL_VIT = [
+    f"--model.network.{name}={json.dumps(value) if name != 'name' else value}" for name, value in TINY_VIT.items()
 ]
 
 

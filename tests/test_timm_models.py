@@ -119,9 +119,9 @@ def test_only_the_default_backbone_is_held_to_224_pixels(options, side):
 def test_the_last_block_is_a_block(name, expected):
     with torch.device("meta"):
         model = timm.create_model(name, num_classes=0)
-    one = set(last_blocks(model, 1, name))
+    one = set().union(*last_blocks(model, 1, name))
     assert one == {name for name, _ in model.named_parameters() if name.startswith(tuple(expected))}
-    assert one < set(last_blocks(model, 2, name))
+    assert one < set().union(*last_blocks(model, 2, name))
     with pytest.raises(CllightError, match="has only"):
         last_blocks(model, 99, name)
 

@@ -137,6 +137,10 @@ def _conv2d(
     return Call(input, weight, bias, geometry, _handlers.get()).run()
 
 
+def calls_are_watched() -> bool:
+    return bool(_handlers.get())
+
+
 @contextmanager
 def handling(*handlers: Handler) -> Iterator[None]:
     """Pass each call through ``handlers``, in order and after those of enclosing contexts."""

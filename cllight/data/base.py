@@ -13,6 +13,7 @@ from cllight.data.arguments import Arguments, RemembersArguments
 from cllight.data.augment import check_settings, crop_and_flip, jitter_colours, random_boxes, resized_crop
 from cllight.data.examples import Batch, Examples
 from cllight.data.mixup import blend_of, draw_partners, draw_shares, mixed
+from cllight.data.views import one_of_views
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.backbone import Backbone
 
@@ -85,6 +86,7 @@ class Stream(LightningDataModule, metaclass=RemembersArguments):
         self.mask_unseen: MaskUnseen = "never"
         self.online = False  # whether a task's examples may be trained on for one epoch only
         self.steps_per_batch = 1
+        self.views: int | None = None  # how many fixed augmentations each image has, if not a new one each time
         self.test_every: int | None = None  # training images between the tests within a task
 
     @property
@@ -117,15 +119,23 @@ class Stream(LightningDataModule, metaclass=RemembersArguments):
         """Mixup is left out where gradients are off, as they are in a test: it makes an input depend on its batch."""
         if self.changes_images:
             x = batch.original
-            x = resized_crop(x, random_boxes(x, self.crop_scale)) if self.crop_scale else x
-            x = crop_and_flip(x, self.crop_padding, self.flip) if self.crop_padding or self.flip else x
-            batch = batch._replace(x=jitter_colours(x, self.colour_jitter) if self.colour_jitter else x)
+            batch = batch._replace(x=one_of_views(x, self.views, self._changed) if self.views else self._changed(x))
         elif blend_of(batch):
             batch = batch._replace(x=batch.original)
         if not self.mixup or not torch.is_grad_enabled():
             return batch
         partners = draw_partners(batch, within_tasks=self.scenario == "task")
         return mixed(batch, partners, draw_shares(batch, self.mixup + 1, self.mixup))
+
+    def _changed(self, x: Tensor) -> Tensor:
+        x = resized_crop(x, random_boxes(x, self.crop_scale)) if self.crop_scale else x
+        x = crop_and_flip(x, self.crop_padding, self.flip) if self.crop_padding or self.flip else x
+        return jitter_colours(x, self.colour_jitter) if self.colour_jitter else x
+
+    def use_views(self, views: int | None) -> None:
+        require_positive(views=views)
+        require(not views or self.changes_images, "data.views needs an augmentation, such as --data.crop_scale [0.5,1]")
+        self.views = views
 
     def seen_outputs(self, task: int) -> list[int]:
         """Those of this task and the ones before it."""

@@ -61,6 +61,7 @@ class TaskStream(Stream):
         crop_scale: Stretch a random box of each training image to full size; the least and greatest share of its area.
         colour_jitter: How far brightness, contrast, saturation and hue may change. Later ones can be left off.
         mixup: α. Above 0, each training example is mixed with another of its batch.
+        views: Give each image only this many fixed augmentations, so that a backbone's frozen blocks see each once.
     """
 
     def __init__(
@@ -97,11 +98,13 @@ class TaskStream(Stream):
         crop_scale: list[float] | None = None,
         colour_jitter: list[float] | None = None,
         mixup: float = 0.0,
+        views: int | None = None,
     ) -> None:
         recipes: dict[str, Any] = {"crop_scale": crop_scale, "colour_jitter": colour_jitter, "mixup": mixup}
         super().__init__(
             scenario, validation, batch_size, mean, std, crop_padding, flip, balances_classes=False, **recipes
         )
+        self.use_views(views)
         require_positive(tasks=tasks, first_tasks=first_tasks)
         require_positive(train_per_class=train_per_class, test_per_class=test_per_class)
         require_positive(image_size=image_size, steps_per_batch=steps_per_batch, test_every=test_every)

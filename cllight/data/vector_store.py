@@ -62,6 +62,22 @@ class VectorStore:
             raise sqlite3.DatabaseError("what was written cannot be read back")
         return stored
 
+    def size(self) -> int:
+        """The bytes in use. The file may be larger, and then has room for more."""
+        pages, free, size = (
+            self.database.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        return (pages - free) * size
+
+    def drop_oldest(self, most_bytes: int) -> None:
+        oldest = "SELECT image FROM features ORDER BY rowid LIMIT 32"
+        with self.database:
+            self.database.execute("BEGIN IMMEDIATE")
+            while self.size() > most_bytes and (keys := self.database.execute(oldest).fetchall()):
+                for table in ("features", "checksums_2"):
+                    self.database.executemany(f"DELETE FROM {table} WHERE image = ?", keys)
+
     def remove(self, keys: Sequence[bytes]) -> None:
         """The file is then written afresh, since pages that SQLite once moved or freed may hold copies of a row."""
         self.database.execute("PRAGMA secure_delete = ON")  # in case the process dies between the two steps

@@ -14,7 +14,7 @@ from torch import Tensor
 from cllight.accelerate.graphs import StepGraphs
 from cllight.callbacks.base import TaskCallback
 from cllight.cursor import Cursor
-from cllight.engine import anytime, records, slips, statistics
+from cllight.engine import anytime, caching, records, slips, statistics
 from cllight.engine.contract import Learning
 from cllight.engine.idle_hooks import skip_idle_hooks
 from cllight.engine.new_classes import widen_memories
@@ -222,6 +222,7 @@ class TaskLoop:
         method.model.current = method.model.current._replace(task=cursor.task)
         method.model.heads.trained_on.zero_()
         method.model.heads.reached = cursor.task
+        caching.begin_task(method, lambda: self.training is not None and self.training.recorded is not None)
         if not cursor.started:
             with self._boundary("start"):
                 cursor.stored_examples = int(method.stored_examples())

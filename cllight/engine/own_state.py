@@ -17,8 +17,7 @@ from cllight.data.examples import Batch, Examples
 from cllight.engine.containers import contents, everything_in, is_container, refill
 from cllight.engine.packing import Packed, pack, unpack
 from cllight.errors import CllightError
-from cllight.internals import BUFFERS, CHILDREN, PARAMETERS, UNSAVED_BUFFERS, is_hook_register
-from cllight.memory import Memory
+from cllight.internals import BUFFERS, CHILDREN, PARAMETERS, UNSAVED_BUFFERS, TakesSavedShapes, is_hook_register
 
 REGISTERS = (CHILDREN, PARAMETERS, BUFFERS, UNSAVED_BUFFERS)
 SIMPLE = (bool, int, float, str, type(None))
@@ -156,7 +155,7 @@ class OwnState:
         if module is self.method:
             stands_in = callable(getattr(type(module), name, None))  # as Lightning's wrappers for several ranks do
             return name not in self.left_out and not is_hook_register(name) and not stands_in
-        if isinstance(module, Memory) and name in (BUFFERS, "training"):
+        if isinstance(module, TakesSavedShapes) and name in (BUFFERS, "training"):
             return False
         return name in (*REGISTERS, "training") if _is_cllights(module) else not is_hook_register(name)
 

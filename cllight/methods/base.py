@@ -20,7 +20,7 @@ from cllight.callbacks.diagnostics import Diagnostics
 from cllight.cursor import Cursor
 from cllight.data import Batch, Examples, Stream, Task
 from cllight.data.arguments import Arguments, RemembersArguments
-from cllight.engine import checkpoints, trainer_settings
+from cllight.engine import caching, checkpoints, trainer_settings
 from cllight.engine.loop import TaskLoop
 from cllight.engine.optimisers import OptimizerChoice, OptimizerKind
 from cllight.engine.phases import Phase, Terms, Train
@@ -417,6 +417,9 @@ class Method(LightningModule, metaclass=RemembersArguments):
         del self.configure_optimizers
         self.trainer.should_stop = False
         self.loop.start()
+
+    def on_fit_end(self) -> None:
+        caching.end_fit(self)
 
     def on_train_epoch_start(self) -> None:
         self.loop.begin_epoch()

@@ -117,13 +117,13 @@ def rebuild(
 
 
 def restore_body(body: nn.Module, checkpoint: Checkpoint, home: Path) -> None:
-    """Before it is built. Only a benchmark's frozen backbone is fetched; all other weights were saved."""
+    """Before it is built. Only a benchmark's frozen or adapted backbone is fetched; all other weights were saved."""
     continue_from(body, checkpoint["state_dict"])
     for part in timm_parts(body).values():
-        part.download = isinstance(part, Backbone) and part.frozen
+        part.download = isinstance(part, Backbone) and part.keeps_published_weights
     if STREAM_KEY in checkpoint and isinstance(body, Backbone):
         body.takes_photos = True
-        if body.frozen:
+        if body.keeps_published_weights:
             weights = home / BACKBONE_FILE
             require(weights.exists(), f"{weights} is missing; copy the learner's whole folder")
             body.restore(read(weights)["weights"])

@@ -1,5 +1,8 @@
 """Network bodies, and the classifier around them."""
 
+from cllight.networks.adapters.base import Adapter, Changes
+from cllight.networks.adapters.lora import LoRA
+from cllight.networks.adapters.parallel import ParallelAdapter
 from cllight.networks.alexnet import AlexNet
 from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Classifier
@@ -11,10 +14,14 @@ from cllight.networks.timm_body import Timm
 __all__ = [
     "CNN",
     "MLP",
+    "Adapter",
     "AlexNet",
     "Backbone",
+    "Changes",
     "Classifier",
     "LeNet",
+    "LoRA",
+    "ParallelAdapter",
     "ReducedResNet18",
     "ResNet18",
     "ResNet32",

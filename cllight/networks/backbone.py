@@ -1,90 +1,24 @@
-"""A pretrained timm model, frozen or with its last blocks trainable."""
+"""A pretrained timm model: frozen, with an adapter, or with its last blocks trainable."""
 
-import hashlib
 import json
-from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
-import torch
 from torch import Tensor
 
 from cllight.attributes import setting
 from cllight.errors import require, require_non_negative, require_positive
-from cllight.networks.blocks import last_blocks
-from cllight.networks.body import Optimised
-from cllight.networks.preprocessing import Preprocessing
-from cllight.networks.readout import READOUT_VERSION, BlockReadout
+from cllight.networks.adapters.base import Adapter
+from cllight.networks.blocks import block_modules, first_module, last_blocks
+from cllight.networks.pretrained import Pretrained
 from cllight.networks.timm_body import TimmPart, upgraded
-
-PREPROCESSING_VERSION = 1  # raise it when the same settings come to give other features, so that none is reused
+from cllight.networks.trunk import Below, RowCache
+from cllight.networks.two_parts import TwoParts
+from cllight.networks.vit import is_plain_vit
 
 Readout = Literal["last", "blocks"]
 
-_last_loaded: dict[str, "Pretrained"] = {}
-
-
-class Pretrained(Optimised):
-    """Pixels in [0, 1] of any size to features, by the model's own resizing, crop and normalisation."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, backbone: "Backbone") -> None:
-        from timm.data import resolve_model_data_config
-
-        super().__init__()
-        backbone.read_architecture()
-        size, options = backbone.image_size, backbone.options
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)  # for any weights that the published file leaves out
-            self.model = backbone.create_model(size, **{"pretrained": True, **options}).requires_grad_(False).eval()
-        config = resolve_model_data_config(self.model)
-        for statistic in ("mean", "std"):
-            self.register_buffer(statistic, torch.tensor(config[statistic]).view(-1, 1, 1))
-        self.preprocessing = Preprocessing.of(config, size or options.get("img_size"))
-        self.architecture = backbone.architecture
-        self.description = f"{backbone.name} {sorted(options.items())}"
-        if backbone.version == 1:
-            self.preprocessing = self.preprocessing.as_in_version_1()
-        elif self.architecture:
-            self.description += f" {self.architecture['name']} {sorted(self.architecture['arguments'].items())}"
-        # Photos are stored at one size. Where a centre square would not do, this prepares them as they are read.
-        needs_whole_photo = backbone.takes_photos and not self.preprocessing.sees_centre_square
-        self.framing = self.preprocessing if needs_whole_photo else None
-        self.readout = BlockReadout(self.model) if backbone.readout == "blocks" else None
-
-    @property
-    def resized(self) -> int:
-        return max(self.preprocessing.resized)
-
-    def forward(self, x: Tensor) -> Tensor:
-        groups = self._groups(x[:, :3] if self.framing else self.preprocessing(x[:, :3]))
-        return torch.cat(groups, dim=1) if self.readout else groups[0]
-
-    def _groups(self, prepared: Tensor) -> list[Tensor]:
-        x = ((prepared - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        return self.readout.groups(self.model, x) if self.readout else [self.model(x)]
-
-    @cached_property
-    def widths(self) -> tuple[int, ...]:
-        """Of the groups of features that ``forward`` joins. The first is the model's own output."""
-        with torch.no_grad(), setting(self.modules(), training=False):
-            groups = self._groups(self.mean.new_zeros(1, 3, *self.preprocessing.size))
-        return tuple(group[0].numel() for group in groups)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Changes with the architecture, any weight, the preprocessing or the readout."""
-        steps = self.preprocessing
-        settings = PREPROCESSING_VERSION, self.description, steps.size[1], steps.resized[1], steps.interpolation
-        digest = hashlib.sha256(repr(settings).encode())
-        if not steps.sees_centre_square:
-            digest.update(repr((steps.size, steps.resized, steps.mode, bool(self.framing))).encode())
-        if self.readout:
-            digest.update(repr((READOUT_VERSION, self.readout.taps)).encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().contiguous().numpy().data)
-        return digest.hexdigest()[:24]
+_last_loaded: dict[str, Pretrained] = {}
 
 
 class Backbone(TimmPart):
@@ -92,12 +26,12 @@ class Backbone(TimmPart):
 
     Args:
         name: The model's name in timm, with its tag; a bare name may load other weights.
-        unfrozen_blocks: Train this many of the last blocks, and what follows them. The whole model then runs at every
-            step.
+        unfrozen_blocks: Train this many of the last blocks, and what follows them.
         image_size: The side of the images it sees, if not that of its pretraining.
         options: Further arguments of ``timm.create_model``, such as ``img_size``.
         readout: ``last`` is the model's own pooled output, and ``blocks`` joins features from several depths to that.
             By default the method chooses.
+        adapter: Train this, such as ``LoRA``, and leave the model's own weights as they are.
     """
 
     def __init__(
@@ -107,22 +41,44 @@ class Backbone(TimmPart):
         image_size: int | None = None,
         options: dict[str, Any] | None = None,
         readout: Readout | None = None,
+        adapter: Adapter | None = None,
     ) -> None:
         super().__init__(name, options)
         require_non_negative(unfrozen_blocks=unfrozen_blocks)
         require_positive(image_size=image_size)
-        self.unfrozen_blocks, self.image_size = unfrozen_blocks, image_size
+        self.unfrozen_blocks: int | None = unfrozen_blocks
+        self.image_size = image_size
         require(readout in (None, "last", "blocks"), f"readout must be last or blocks, not {readout}")
         self.readout = readout
-        self.frozen = unfrozen_blocks == 0
+        self.frozen = self.keeps_published_weights = unfrozen_blocks == 0
         self.static_step, self.fast = self.frozen, True
         self.takes_photos = False  # on in a learner, which reads its photos through ``pretrained.framing``
+        self.cache: RowCache | None = None  # during a fit
+        self.adapter: Adapter | None = None
+        if adapter is not None:
+            self.adapt(adapter)
+
+    def adapt(self, adapter: Adapter) -> None:
+        """Before it is built. A method with an adapter of its own calls this."""
+        kind = type(adapter).__name__
+        require(self.adapter is None, f"this method brings its own {kind}, so --model.network.adapter must be null")
+        require(self.frozen, f"{kind} adapts a frozen model, so --model.network.unfrozen_blocks must be 0")
+        self.adapter, self.frozen, self.static_step = adapter, False, False
+        vars(self).pop("_model", None)  # a frozen model may be shared with other runs
+
+    def unfreeze(self, blocks: int | None) -> None:
+        """As ``adapt``, for a method that trains the model's own weights. None is all of them, embeddings included."""
+        require_positive(blocks=blocks)
+        require(self.frozen, "this method chooses what is trained, so the network takes no adapter or unfrozen_blocks")
+        self.unfrozen_blocks, self.frozen, self.static_step = blocks, False, False
+        self.keeps_published_weights = False
+        vars(self).pop("_model", None)
 
     @property
     def pretrained(self) -> Pretrained:
         """A frozen model is no submodule, so checkpoints hold only its fingerprint."""
         if "_model" not in vars(self):
-            model = vars(self)["_model"] = self._load_frozen() if self.frozen else Pretrained(self).train()
+            model = vars(self)["_model"] = self._load_frozen() if self.frozen else self._load().train()
             self.architecture = model.architecture
         vars(self)["_model"].fast = self.fast  # one loaded model may serve several runs
         return vars(self)["_model"]
@@ -134,21 +90,24 @@ class Backbone(TimmPart):
             if readout == "blocks":
                 vars(self).pop("_model", None)  # it may have been loaded to read the last
 
+    def _load(self) -> Pretrained:
+        return Pretrained(self, self.image_size, self.takes_photos, self.readout == "blocks")
+
     def _load_frozen(self) -> Pretrained:
         """A table's worker loads a published model once. One with options may name a local file, which can change."""
         reading = self.takes_photos, self.readout == "blocks"
         key = json.dumps([self.name, self.image_size, self.options, self.version, reading, self.download])
         if any(local in key for local in ("pretrained_cfg", "checkpoint_path", "local-dir:")):
-            return Pretrained(self)
+            return self._load()
         if key not in _last_loaded:
             _last_loaded.clear()
-            _last_loaded[key] = Pretrained(self)
+            _last_loaded[key] = self._load()
         return _last_loaded[key]
 
     def restore(self, weights: dict[str, Tensor]) -> None:
-        """Take a frozen model's weights from a saved copy."""
+        """Take the published weights from a saved copy."""
         self.download = False
-        model = vars(self)["_model"] = Pretrained(self)
+        model = vars(self)["_model"] = self._load()
         model.load_state_dict(weights)
 
     def build(self, shape: tuple[int, ...]) -> None:
@@ -156,18 +115,58 @@ class Backbone(TimmPart):
             return
         self.trained = self.pretrained
         model = self.trained.model
-        for name in last_blocks(model, self.unfrozen_blocks, self.name, as_in_version_1=self.version == 1):
-            model.get_parameter(name).requires_grad_()
+        first = self._unfreeze(model) if self.adapter is None else self._attach(self.adapter, model)
+        with setting(self.trained.modules(), training=False):
+            self.parts = TwoParts(self.trained, self.adapter, first)
+
+    def _unfreeze(self, model: Any) -> str:
+        """Returns the name of the first module that is trained."""
+        if self.unfrozen_blocks is None:
+            model.requires_grad_()
+            return ""
+        groups = last_blocks(model, self.unfrozen_blocks, self.name, as_in_version_1=self.version == 1)
+        for group in groups:
+            for name in group:
+                model.get_parameter(name).requires_grad_()
+        return first_module(model, groups[0])
+
+    def _attach(self, adapter: Adapter, model: Any) -> str:
+        is_vit = is_plain_vit(model)
+        require(is_vit or not adapter.needs_vit, f"{type(adapter).__name__} needs a plain ViT, and {self.name} is none")
+        if is_vit:
+            depth = len(model.blocks)
+            require((adapter.blocks or depth) <= depth, f"{self.name} has only {depth} blocks to adapt")
+            blocks = [f"blocks.{number}" for number in range(depth - (adapter.blocks or depth), depth)]
+        else:
+            blocks = block_modules(model, adapter.blocks, self.name)
+        _ = self.trained.fingerprint  # which is remembered, before anything is merged into the weights
+        adapter.attach(model, blocks)
+        self.register_state_dict_post_hook(_leave_out_model)
+        self.register_load_state_dict_pre_hook(_keep_present_model)
+        return blocks[0]
 
     def forward(self, x: Tensor) -> Tensor:
         """Features pass through; images are run without dropout and on the pretrained batch-norm statistics."""
         if x.ndim == 2:
             return x
         with setting(self.pretrained.modules(), training=False):
-            return self.pretrained(x)
+            return self.pretrained(x) if self.frozen else self.parts.features(x, self.cache)
+
+    def below(self, x: Tensor) -> Below:
+        """The part of ``forward`` beneath the first trained block."""
+        with setting(self.pretrained.modules(), training=False):
+            return self.parts.below(x, self.cache)
+
+    def above(self, below: Below) -> Tensor:
+        """The rest of it."""
+        with setting(self.pretrained.modules(), training=False):
+            return self.parts.above(below)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"cache": None}
 
     def get_extra_state(self) -> dict[str, Any]:
-        fingerprint = self.pretrained.fingerprint if self.frozen else None
+        fingerprint = self.pretrained.fingerprint if self.keeps_published_weights else None
         return super().get_extra_state() | {"fingerprint": fingerprint}
 
     def set_extra_state(self, state: Any) -> None:
@@ -176,11 +175,21 @@ class Backbone(TimmPart):
         same_weights = state["fingerprint"] == present["fingerprint"]
         require(same_weights, f"the weights of {self.name} are not those that this run began with")
         require(
-            self.frozen or state["version"] == self.version or self._alike_in_both_versions(),
+            self.keeps_published_weights or state["version"] == self.version or self._alike_in_both_versions(),
             f"this run of {self.name} began under an earlier cllight: continue it with cllight fit or cllight learn",
         )
 
     def _alike_in_both_versions(self) -> bool:
         """A program with a ``Trainer`` of its own loads a checkpoint only after the model is built."""
+        assert self.unfrozen_blocks
         then, now = (last_blocks(self.trained.model, self.unfrozen_blocks, self.name, old) for old in (True, False))
-        return then == now and self.trained.preprocessing.sees_centre_square
+        return [*chain(*then)] == [*chain(*now)] and self.trained.preprocessing.sees_centre_square
+
+
+def _leave_out_model(backbone: Backbone, state: dict[str, Any], prefix: str, _: Any) -> None:
+    for key in [key for key in state if key.startswith(f"{prefix}trained.")]:
+        del state[key]
+
+
+def _keep_present_model(backbone: Backbone, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    state.update(backbone.trained.state_dict(prefix=f"{prefix}trained."))

@@ -1,5 +1,7 @@
 """Features from several depths of a timm model, collected while it makes its ordinary pass."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
@@ -31,21 +33,24 @@ class BlockReadout:
         self.is_plain_stack = len(stages) > 1 and len({(s["num_chs"], s["reduction"]) for s in stages}) == 1
         self.taps = _block_taps(model, stages) if self.is_plain_stack else _stage_taps(stages)
         for name in {tap.module for tap in self.taps}:
-            modules[name].register_forward_hook(_collect)
+            modules[name].register_forward_hook(collect)
 
     def groups(self, model: Any, x: Tensor) -> list[Tensor]:
+        with collecting() as outputs:
+            own = model(x).flatten(1)
+        return self.joined(own, self.pooled(model, outputs))
+
+    def pooled(self, model: Any, outputs: dict[nn.Module, Any]) -> dict[int, Tensor]:
+        """The features of the taps that a pass went through, by their places in ``taps``."""
+        found = (self._pooled(model, tap, outputs.get(model.get_submodule(tap.module))) for tap in self.taps)
+        return {place: features for place, features in enumerate(found) if features is not None}
+
+    def joined(self, own: Tensor, pooled: dict[int, Tensor]) -> list[Tensor]:
         """The model's own output, and then as many others as fit in ``WIDEST``."""
-        outputs: dict[nn.Module, Any] = {}
-        token = _outputs.set(outputs)
-        try:
-            groups = [model(x).flatten(1)]
-        finally:
-            _outputs.reset(token)
-        for tap in self.taps:
-            if sum(group.shape[1] for group in groups) + tap.width <= WIDEST:
-                pooled = self._pooled(model, tap, outputs.get(model.get_submodule(tap.module)))
-                if pooled is not None:
-                    groups.append(pooled)
+        groups = [own]
+        for place in sorted(pooled):
+            if sum(group.shape[1] for group in groups) + self.taps[place].width <= WIDEST:
+                groups.append(pooled[place])
         return groups
 
     def _pooled(self, model: Any, tap: Tap, output: Any) -> Tensor | None:
@@ -63,7 +68,17 @@ class BlockReadout:
         return _final_norm(model, tap.width)(tokens).mean(1)
 
 
-def _collect(module: nn.Module, _: Any, output: Any) -> None:
+@contextmanager
+def collecting() -> Iterator[dict[nn.Module, Any]]:
+    outputs: dict[nn.Module, Any] = {}
+    token = _outputs.set(outputs)
+    try:
+        yield outputs
+    finally:
+        _outputs.reset(token)
+
+
+def collect(module: nn.Module, _: Any, output: Any) -> None:
     if (outputs := _outputs.get()) is not None:
         outputs[module] = output
 

@@ -1,0 +1,1 @@
+"""Methods that adapt a pretrained backbone, task after task."""

@@ -1,0 +1,51 @@
+"""Every method for a pretrained backbone, and the general ones on its adapters, on a tiny ViT."""
+
+import pytest
+import torch
+from support import ADAPTER_METHODS, SMALL_VIT, Interrupted, assert_same_run, fit, tensors
+
+from cllight.errors import CllightError
+from cllight.methods import Method
+from cllight.runs import saving
+
+BACKBONE = {"network": "cllight.networks.Backbone", "scenario": "class"}
+TWO_TASKS = [*SMALL_VIT, "--data.first_tasks=2"]
+LORA = ["--model.network.adapter=LoRA", "--model.network.adapter.blocks=2", "--model.network.adapter.rank=6"]
+
+
+@pytest.mark.parametrize("method", ADAPTER_METHODS)
+def test_it_resumes_exactly_and_reloads_with_answers_that_ignore_their_batch(data, method, monkeypatch):
+    monkeypatch.setattr(saving, "WORK_PER_SAVE", 0)
+    options = (*TWO_TASKS, "--model.epochs=2")
+    trained = fit(data, "whole", method, *options, **BACKBONE)
+    for _ in range(2):  # inside the first task, and then after it
+        with pytest.raises(Interrupted):
+            fit(data, "pieces", method, *options, "--trainer.callbacks=support.InterruptAfterEachSave", **BACKBONE)
+    fit(data, "pieces", method, *options, **BACKBONE)
+    assert_same_run("whole", "pieces")
+    assert method == "slca" or not any(".trained." in name for name in tensors("whole"))
+
+    loaded, batch = Method.load_from_checkpoint("whole/last.ckpt"), trained.stream.tasks[1].test[:6]
+    with torch.no_grad(), trained.inference(1), loaded.inference(1):
+        together = trained.checked_test_logits(batch)
+        alone = torch.cat([loaded.checked_test_logits(batch.take(slice(row, row + 1))) for row in range(6)])
+    torch.testing.assert_close(alone, together, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ADAPTER_METHODS)
+def test_a_network_that_is_not_pretrained_is_refused(data, method):
+    with pytest.raises(CllightError, match="backbone"):
+        fit(data, "run", method)
+
+
+def test_the_local_loss_ignores_other_classes_and_decay_leaves_their_rows(data):
+    local = ("--model=cllight.methods.adapters.base.AdapterMethod", "--model.weight_decay=0.1", *SMALL_VIT, *LORA)
+    first = fit(data, "run", "finetune", *local, "--data.first_tasks=1", **BACKBONE).net.head.weight
+    method = fit(data, "run", "finetune", *local, "--data.first_tasks=2", **BACKBONE)
+    assert (method.net.head.weight != first).any(1).tolist() == [False, False, True, True, False, False]
+    logits, labels = torch.randn(4, 6, dtype=torch.float64), torch.tensor([2, 3, 3, 2])
+    with method.inference(1):
+        expected = logits[:, 2:4].logsumexp(1) - logits[range(4), labels]
+        torch.testing.assert_close(method.task_loss(logits, labels), expected.mean())
+    with pytest.raises(CllightError, match="task 1 has only one"):
+        fit(data, "alone", "finetune", *local, "--data.task_sizes=[1,5]", **BACKBONE)
