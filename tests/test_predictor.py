@@ -35,7 +35,7 @@ NETWORKS = {
     ),
     "cnn": (
         lambda: nn.Sequential(
-            nn.Conv2d(3, 4, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 3)
+            nn.Conv2d(3, 4, 2), nn.BatchNorm2d(4).eval(), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 3)
         ),
         "matrix_free",
     ),

@@ -1,8 +1,8 @@
 """The hooks of a task sequence, and what they may use of the method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from lightning.pytorch import Callback
 from torch import Tensor
@@ -13,6 +13,8 @@ from cllight.data.base import Stream, Task
 from cllight.model import TaskModel
 from cllight.pictures import Curves, Points
 
+TrialKind = Literal["network", "body", "rerun"]  # what is linearised; in a rerun, nothing
+
 
 class Descent(NamedTuple):
     """How the present task is trained."""
@@ -20,6 +22,13 @@ class Descent(NamedTuple):
     drift_penalty: float
     lr: float
     plain_steps: int | None  # how many it takes, if they are plain SGD at a constant rate
+
+
+class Outcome(NamedTuple):
+    """Of a trial: the coming task, learnt in advance and taken back."""
+
+    outputs: Tensor
+    accuracy: list[float | None]  # on each task so far
 
 
 class MethodView(Protocol):
@@ -47,6 +56,8 @@ class MethodView(Protocol):
 
     def descent(self) -> Descent: ...
 
+    def trial(self, kind: TrialKind, watcher: object, read: Callable[[], Tensor]) -> Outcome: ...
+
     def probe_images(self) -> Tensor | None: ...
 
 
@@ -55,6 +66,9 @@ class TaskCallback(Callback):
 
     def on_task_start(self, method: Any) -> None:
         """Before the task's first phase."""
+
+    def on_task_ready(self, method: Any) -> None:
+        """Later still, after the method's own ``on_task_start`` and ``prepare_task``."""
 
     def on_task_end(self, method: Any) -> None:
         """After its last phase, and before testing."""

@@ -54,6 +54,10 @@ class TaskLoop:
         self.score_tasks: Callable[[], records.Scores] | None = None  # in place of the usual tests
         self.updates_memories = True  # a forecast learns nothing afterwards, and so need not
 
+    @property
+    def _seed(self) -> int:
+        return self.cursor.seed
+
     # What Lightning's hooks call
 
     @without_tf32()
@@ -76,7 +80,7 @@ class TaskLoop:
     def next_batches(self) -> Sequence[Tensor]:
         if not self.training:
             return [torch.empty(0)]  # Lightning asks even when the run has finished
-        random = generator("order", self.cursor.seed, self.cursor.task, self.cursor.task_epochs)
+        random = generator("order", self._seed, self.cursor.task, self.cursor.task_epochs)
         return epoch_steps(self.method.stream, self.training.examples, random, self.training.is_on_stream)
 
     def begin_epoch(self) -> None:
@@ -84,7 +88,7 @@ class TaskLoop:
         self.training.begin_epoch()
         skip_idle_hooks(self.module, self.method.model.settings.fast_paths)
         self.inside_epoch, self._metrics = True, None
-        reseed("epoch", self.cursor.seed, self.cursor.task, self.cursor.task_epochs)
+        reseed("epoch", self._seed, self.cursor.task, self.cursor.task_epochs)
 
     def take_step(self, positions: Tensor, index: int) -> None:
         assert self.training
@@ -119,8 +123,7 @@ class TaskLoop:
         if (cursor.rate, training.optimisation.rates) != rates_before:
             self.method.on_rate_change()
         self.inside_epoch = False
-        for logger in self.method.trainer.loggers:
-            logger.log_metrics(metrics, cursor.step)
+        self._log(metrics)
         self._call("on_epoch_recorded", metrics)
         cursor.train_seconds += self._lap()
         if phase_is_over:
@@ -145,8 +148,15 @@ class TaskLoop:
             metrics["validation/loss"], metrics["validation/accuracy"] = self._validate(training)
         self._require_finite(metrics)
         metrics["lr"] = training.latest_rate
-        self.method.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
+        self._publish(metrics)
         return metrics
+
+    def _publish(self, metrics: dict[str, float]) -> None:
+        self.method.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
+
+    def _log(self, metrics: dict[str, float]) -> None:
+        for logger in self.method.trainer.loggers:
+            logger.log_metrics(metrics, self.cursor.step)
 
     @torch.no_grad()
     def _validate(self, training: Training) -> Score:
@@ -165,7 +175,7 @@ class TaskLoop:
 
     def _go_to_next_training(self) -> None:
         """Start tasks and solve phases, until there is one to train or the sequence is over."""
-        while not self.training and self.cursor.task < self.method.stream.stop:
+        while not self.training and self._has_tasks_left():
             if not self._prepared:
                 self._start_task()
             with self._boundary("phases"):
@@ -182,6 +192,9 @@ class TaskLoop:
                     self._settle()
                 self._end_phase()
         self.method.trainer.should_stop |= self.cursor.task >= self.method.stream.stop
+
+    def _has_tasks_left(self) -> bool:
+        return self.cursor.task < self.method.stream.stop
 
     def _begin_training(self, phase: Train) -> None:
         if not self.method.model.net.training:  # a boundary ran the whole network in eval mode, and left it so
@@ -222,8 +235,9 @@ class TaskLoop:
         method.model.current = method.model.current._replace(task=cursor.task)
         method.model.heads.trained_on.zero_()
         method.model.heads.reached = cursor.task
-        caching.begin_task(method, lambda: self.training is not None and self.training.recorded is not None)
-        if not cursor.started:
+        caching.begin_task(method, self._is_stepping)
+        is_new = not cursor.started
+        if is_new:
             with self._boundary("start"):
                 cursor.stored_examples = int(method.stored_examples())
                 self._call("on_task_start")
@@ -237,13 +251,18 @@ class TaskLoop:
             lasts = parameter in parameters or not parameter.requires_grad
             require(lasts, f"prepare_task runs again on resuming, so make {name} in on_task_start or build")
         self._prepared = True
+        if is_new:
+            with self._boundary("ready"):
+                self._call("on_task_ready")
+
+    def _is_stepping(self) -> bool:
+        training = cast(TaskLoop, self.module.loop).training  # which may be a trial's
+        return training is not None and training.recorded is not None
 
     def _end_task(self) -> None:
         method, cursor = self.method, self.cursor
         with self._boundary("end"):
-            # A network that is never trained keeps its statistics, so that its features mean the same in every task.
-            if cursor.task_steps or any(record["steps"] for record in self.history):
-                statistics.measure_at_task_end(method)
+            self._measure_statistics()
             if self.updates_memories:
                 self._call("on_task_end")
                 method.on_task_end()
@@ -264,11 +283,16 @@ class TaskLoop:
         self.history[-1]["boundary_seconds"] += self._lap()
         self._call("on_task_recorded")
 
+    def _measure_statistics(self) -> None:
+        """A network that is never trained keeps its statistics, so that its features mean the same in every task."""
+        if self.cursor.task_steps or any(record["steps"] for record in self.history):
+            statistics.measure_at_task_end(self.method)
+
     @contextmanager
     def _boundary(self, name: str, *place: int) -> Iterator[None]:
         """A method's own work, which may change the network."""
         self.method.model.find_layers()
-        reseed(name, self.cursor.seed, self.cursor.task, *place)
+        reseed(name, self._seed, self.cursor.task, *place)
         try:
             with torch.no_grad():
                 yield
@@ -297,7 +321,10 @@ class TaskLoop:
         started, self._lap_started = self._lap_started, time.perf_counter()
         return self._lap_started - started
 
+    def _listeners(self) -> list[Any]:
+        return [*self.method.trainer.callbacks, *self.method.parts]  # type: ignore[attr-defined]
+
     def _call(self, hook: str, *arguments: Any) -> None:
-        for callback in [*self.method.trainer.callbacks, *self.method.parts]:  # type: ignore[attr-defined]
+        for callback in self._listeners():
             if isinstance(callback, TaskCallback):
                 getattr(callback, hook)(self.method, *arguments)

@@ -1,19 +1,17 @@
 """For sharpness-aware steps (Foret et al., 2021): a climb that is undone, and a second pass that leaves no mark."""
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cllight.attributes import setting
 from cllight.autograd.gradient import Gradient
-from cllight.engine.containers import contents, everything_in, is_container, refill
+from cllight.engine.bookmarks import bookmark_contents, bookmark_draws, bookmark_values
+from cllight.engine.containers import everything_in, is_container
 from cllight.engine.contract import Learning
-from cllight.internals import copy_all_, is_hook_register, times_written
+from cllight.internals import is_hook_register, times_written
 from cllight.memory import Memory
 from cllight.memory.replay import Reservoir
 from cllight.networks import Backbone
@@ -44,11 +42,11 @@ def as_one_pass(method: Learning, first: Callable[[], Gradient], second: Callabl
     containers = [*map(vars, modules), *(value for value in state if is_container(value, home))]
     writes = {value: times_written(value) for value in state if isinstance(value, Tensor)}
     with setting([module for module in modules if isinstance(module, Reservoir)], writes_in_place=False):
-        rewind_state, rewind_draws = _bookmark(containers), _bookmark_draws(method.device)
+        rewind_state, rewind_draws = bookmark_contents(containers), bookmark_draws(method.device)
         of_layers = _statistics(method) + _untrained_weights(method, modules)
-        rewind_layers = _bookmark_values(of_layers)
+        rewind_layers = bookmark_values(of_layers)
         slope = first()
-        return_to_end_of_first = _bookmark(containers)
+        return_to_end_of_first = bookmark_contents(containers)
         rewind_state()
         rewind_draws()
         written = [tensor for tensor, count in writes.items() if times_written(tensor) != count]
@@ -74,45 +72,9 @@ def _untrained_weights(method: Learning, modules: list[nn.Module]) -> list[Tenso
     return [weight for module in modules for weight in module.parameters(recurse=False) if weight not in left_out]
 
 
-def _bookmark(containers: list[Any]) -> Callable[[], None]:
-    """A function that gives them their present contents again."""
-    saved = [contents(container) for container in containers]
-
-    def go_back() -> None:
-        for container, content in zip(containers, saved, strict=True):
-            refill(container, content)
-
-    return go_back
-
-
-def _bookmark_draws(device: torch.device) -> Callable[[], None]:
-    of_python, of_numpy, of_torch = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    of_gpu = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
-
-    def go_back() -> None:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)
-        torch.set_rng_state(of_torch)
-        if of_gpu is not None:
-            torch.cuda.set_rng_state(of_gpu, device)
-
-    return go_back
-
-
-def _bookmark_values(tensors: list[Tensor]) -> Callable[[], None]:
-    saved = [tensor.detach().clone() for tensor in tensors]
-
-    @torch.no_grad()
-    def go_back() -> None:
-        if tensors:
-            copy_all_(tensors, saved)
-
-    return go_back
-
-
 @contextmanager
 def _put_back(tensors: list[Tensor]) -> Iterator[None]:
-    go_back = _bookmark_values(tensors)
+    go_back = bookmark_values(tensors)
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
 """The base of every method: the stages of a step, the hooks of a task, and what they may use."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -15,7 +15,7 @@ from cllight import machine
 from cllight.attributes import setting
 from cllight.autograd.calls import Handler
 from cllight.autograd.gradient import Gradient
-from cllight.callbacks.base import Descent, Part
+from cllight.callbacks.base import Descent, Outcome, Part, TrialKind
 from cllight.callbacks.diagnostics import Diagnostics
 from cllight.cursor import Cursor
 from cllight.data import Batch, Examples, Stream, Task
@@ -29,6 +29,7 @@ from cllight.engine.records import plain
 from cllight.engine.schedule import Schedule, ScheduleKind
 from cllight.engine.summary import sizes_of_tests, summarise
 from cllight.engine.training import Training, batches_in_epoch
+from cllight.engine.trial import Trial
 from cllight.errors import CllightError, require
 from cllight.internals import is_fitting
 from cllight.memory import TensorList
@@ -472,6 +473,13 @@ class Method(LightningModule, metaclass=RemembersArguments):
         """Whether its answers may be other than the network's."""
         names = ("checked_test_logits", "test_logits", "logits", "forward", "restrict")
         return any(getattr(type(self), name) is not getattr(Method, name) for name in names)
+
+    @property
+    def acts_at_task_end(self) -> bool:
+        return type(self).on_task_end is not Method.on_task_end
+
+    def trial(self, kind: TrialKind, watcher: object, read: Callable[[], Tensor]) -> Outcome:
+        return Trial(self.loop, kind, watcher).run(read)
 
     def replays_as_graph(self) -> bool:
         """Code from elsewhere may keep Python state or read from the device, and a graph would silently freeze that."""

@@ -24,7 +24,8 @@ from cllight.model.labels import probabilities
 from cllight.model.statistics import TaskStatistics
 from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Classifier, Statistics
-from cllight.products import allowing_wide_products
+from cllight.ntk.linearised import Expansion
+from cllight.products import allowing_wide_products, wide_products
 
 Objective = Literal["cross_entropy", "squared_error"]
 EVALUATION_VALUES = 2**19  # input values in one evaluation batch
@@ -56,6 +57,7 @@ class TaskModel(nn.Module):
         self.net, self.heads, self.statistics = net, heads, TaskStatistics()
         self.example, self.settings, self.current = example, settings, Pass()
         self.handlers: Callable[[int], list[Handler]] = lambda task: []  # change how layers act for a task
+        self.expansion: Expansion | None = None  # in a trial, it runs every pass
         self.weights: list[Tensor] = []
         self.fixed_by: str | None = None
         self._trainable_when_built: set[Tensor] = set()
@@ -116,7 +118,7 @@ class TaskModel(nn.Module):
 
     def tape_for(self, layers: Sequence[Layer]) -> Tape | None:
         """None on several ranks, whose gradients have to be whole to be averaged."""
-        return Tape(layers) if self.settings.fast_paths and world_size() == 1 else None
+        return Tape(layers) if self.settings.fast_paths and world_size() == 1 and not self.expansion else None
 
     # Running it
 
@@ -161,6 +163,9 @@ class TaskModel(nn.Module):
             handlers: list[Handler] = [*self.handlers(task), *([tape] if tape else [])]
             if handlers:
                 stack.enter_context(handling(*handlers))
+            if self.expansion:  # whole on each rank, since the fast kernels and the sharding have no forward mode
+                stack.enter_context(wide_products())
+                return self.expansion.run(function, x)
             for context in self.kernels.for_pass(x, plain, second_order):
                 stack.enter_context(context)
             if plain:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cllight.errors import CllightError, require, require_non_negative, require_positive
-from cllight.internals import add_all, add_all_, multiply_all_
+from cllight.internals import BatchNorm, add_all, add_all_, multiply_all_
 from cllight.linalg import eigh_descending
 from cllight.ntk.kernels import kernel_matrix
 from cllight.ntk.lanczos import apply_function
@@ -139,6 +139,11 @@ def predict_sequence(
     is instead applied to a copy of the real network, and the kernel is taken again there.
     """
     require(len(probes) and all(len(task.inputs) for task in tasks), "probes and tasks need at least one example each")
+    require(
+        not any(isinstance(module, BatchNorm) and module.training for module in network.modules()),
+        "the formula holds batch norm's statistics fixed, but training would move them: train a "
+        "cllight.ntk.Linearised(network) instead, or call network.eval() if it will be trained in that mode",
+    )
     largest = max([probes, *(task.inputs for task in tasks)], key=len)
     linear = Linearisation(copy.deepcopy(network) if relinearise else network, largest, kernel, route)
     old = linear.at(probes)
