@@ -11,7 +11,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from lightning.pytorch import Trainer, seed_everything
-from support import Tiny
+from support import TINY_VIT, Tiny
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.utils.flop_counter import FlopCounterMode
@@ -22,6 +22,7 @@ from cllight.callbacks.diagnostics import Diagnostics
 from cllight.data import TaskStream
 from cllight.errors import CllightError
 from cllight.methods import Method
+from cllight.networks import Backbone, LoRA
 from cllight.ntk import Linearised, predict_drift
 from cllight.spaces import GPM, TrustRegion
 
@@ -179,11 +180,21 @@ class Untidy(Method):
         self.net.body[1].bias.requires_grad_(self.task.index == 0)
 
 
+class Merging(Method):
+    def on_task_end(self):
+        self.net.body.adapter.merge()
+
+
+def adapted():
+    return Backbone(**TINY_VIT, adapter=LoRA(rank=2, blocks=2, layers=["attn.qkv:kv"]))
+
+
 PROTECTED = {
     "own": (Untidy, {}),
     "spectral": (methods.Spectral, {"probes": 4, "kernel": "network"}),
     "trgp": (methods.Projection, {"hard": GPM(), "trust_region": TrustRegion(overlap=0), "optimizer": "sgd"}),
     "bic": (methods.BiC, {"memory_size": 12}),
+    "lora": (Merging, {"epochs": 1}),
 }
 
 
@@ -201,12 +212,13 @@ def test_on_whole_batches_a_rerun_is_the_run_and_short_steps_are_nearly_linear(d
 @pytest.mark.parametrize("name", PROTECTED)
 def test_trials_leave_no_trace_and_do_not_see_the_runs_draws(data, name):
     kind, settings = PROTECTED[name]
-    network = smooth if name == "own" else Tiny
+    network = {"own": smooth, "lora": adapted}.get(name, Tiny)
     settings = settings | {"schedule": "plateau", "stream": {"first_tasks": 3 if name == "own" else 2}}
     plain = learnt(data, kind, network, **settings)
     watched = learnt(data, kind, network, **settings, diagnostics=watching("network", "rerun"))
     state = {name: value for name, value in plain.state_dict().items() if isinstance(value, torch.Tensor)}
     torch.testing.assert_close({name: watched.state_dict()[name] for name in state}, state, rtol=0, atol=0)
+    torch.testing.assert_close(list(watched.net.parameters()), list(plain.net.parameters()), rtol=0, atol=0)
     assert watched.results()["matrix"] == plain.results()["matrix"]
     assert watched.trainer.global_step == plain.trainer.global_step
     predictions = watched.results()["tasks"][1]["prediction"]
