@@ -86,19 +86,19 @@ def test_the_table_examples(capsys):
 
 
 def test_the_learner_walk_through(capsys):
-    for folder, classes in {"pets": ["cat", "dog"], "farm": ["cow", "hen"], "zoo": ["lion"]}.items():
+    for folder, classes in {"fruit": ["banana", "kiwi"], "veg": ["carrot", "cucumber"]}.items():
         write_classes(folder, classes)
-    Path("holiday").mkdir()
-    picture("lion", 99, (60, 45)).save("holiday/1.png")
+    Path("basket").mkdir()
+    picture("carrot", 99, (60, 45)).save("basket/1.png")
     for index, (program, *words) in enumerate(commands("learner.md")):
         if program == "cllight":
             main(words + SMALL_BACKBONE * (index == 0))
         else:
             subprocess.run([program, *words], check=True)
     printed = capsys.readouterr().out
-    assert "holiday/1.png,lion," in printed and "took back rename (cat to feline)" in printed
-    assert "forgot 14 photos: lion (14)" in printed
-    assert re.search(r"pets +100.0% +100.0%\nfarm +100.0% +100.0%\nzoo +0.0% +100.0%", printed)
+    assert "basket/1.png,carrot," in printed and "took back rename (cucumber to gherkin)" in printed
+    assert "forgot 14 photos: kiwi (14)" in printed
+    assert re.search(r"fruit +100.0% +100.0%\nveg +0.0% +100.0%", printed)
 
 
 def test_the_page_on_learners_that_train(capsys):
@@ -121,10 +121,17 @@ def test_the_forecast_page(capsys, caplog):
     assert "The rehearsal is kept" in " ".join(capsys.readouterr().out.split()) and "going on from" in caplog.text
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_and_names():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in (*ROOT.glob("*.md"), ROOT / "benchmarks/README.md", *(ROOT / "docs").glob("*.md")):
+        for name, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"
     assert all(f"`{name}`" in (ROOT / "docs/methods.md").read_text() for name in METHODS)
     assert all(f"`{name}`" in (ROOT / "docs/running.md").read_text() for name in BENCHMARKS)
 
