@@ -72,6 +72,15 @@ def test_the_recipes_example():
     assert only_run()["acc"] > 80
 
 
+@pytest.mark.parametrize("page", ["running.md", "methods.md"])
+def test_a_pages_first_example_prints_the_figures_that_it_shows(page, capsys):
+    main([*commands(page)[0][1:], "--model.epochs=1", "--trainer.logger=false"])
+    printed, shown = (
+        re.findall(r"(\w+) -?\d+\.\d\d", text) for text in (capsys.readouterr().out, blocks(page, "text")[0])
+    )
+    assert printed == shown and "ACC" in shown
+
+
 def test_the_table_examples(capsys):
     def without_figures(text):
         return re.sub(r"[\d.\s-]+", "", text)
