@@ -49,3 +49,24 @@ def test_the_local_loss_ignores_other_classes_and_decay_leaves_their_rows(data):
         torch.testing.assert_close(method.task_loss(logits, labels), expected.mean())
     with pytest.raises(CllightError, match="task 1 has only one"):
         fit(data, "alone", "finetune", *local, "--data.task_sizes=[1,5]", **BACKBONE)
+
+
+def protected_weights(method):
+    """The dense change that each branch makes to its layer."""
+    return [(branch.up.weight @ branch.down.weight).detach() for branch in method.body.adapter.branches]
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_projection_keeps_an_adapters_outputs_on_the_first_tasks_inputs(data, optimizer):
+    """Three images have fewer tokens than the MLP's hidden layer is wide, so they can be protected wholly."""
+    options = (*SMALL_VIT, *LORA, "--model.network.adapter.layers=[fc2]", "--model.network.adapter.blocks=1")
+    options += ("--model.threshold=0.9999999", "--data.train_per_class=1", "--data.validation=0")
+    options += (f"--model.optimizer={optimizer}", "--trainer.precision=64-true")
+    moves = {}
+    for method in ("gpm", "finetune"):
+        own = options if method == "gpm" else [option for option in options if "threshold" not in option]
+        before = fit(data, method, method, *own, "--data.first_tasks=1", **BACKBONE)
+        after = fit(data, method, method, *own, "--data.first_tasks=2", **BACKBONE)
+        old, new = (task.train[:].x for task in after.stream.tasks[:2])
+        moves[method] = [(after.features(x) - before.features(x)).norm() for x in (old, new)]
+    assert moves["gpm"][0] < 1e-3 * moves["gpm"][1] and moves["finetune"][0] > 0.1 * moves["finetune"][1]
