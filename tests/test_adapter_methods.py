@@ -1,12 +1,17 @@
 """Every method for a pretrained backbone, and the general ones on its adapters, on a tiny ViT."""
 
+import re
+import shlex
+from pathlib import Path
+
 import pytest
 import torch
-from support import ADAPTER_METHODS, SMALL_VIT, Interrupted, assert_same_run, fit, tensors
+from support import ADAPTER_METHODS, QUIET, ROOT, SMALL_VIT, Interrupted, assert_same_run, fit, tensors
 
 from cllight.errors import CllightError
 from cllight.methods import Method
 from cllight.runs import saving
+from cllight.runs.fit import Fit
 
 BACKBONE = {"network": "cllight.networks.Backbone", "scenario": "class"}
 TWO_TASKS = [*SMALL_VIT, "--data.first_tasks=2"]
@@ -51,11 +56,6 @@ def test_the_local_loss_ignores_other_classes_and_decay_leaves_their_rows(data):
         fit(data, "alone", "finetune", *local, "--data.task_sizes=[1,5]", **BACKBONE)
 
 
-def protected_weights(method):
-    """The dense change that each branch makes to its layer."""
-    return [(branch.up.weight @ branch.down.weight).detach() for branch in method.body.adapter.branches]
-
-
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_projection_keeps_an_adapters_outputs_on_the_first_tasks_inputs(data, optimizer):
     """Three images have fewer tokens than the MLP's hidden layer is wide, so they can be protected wholly."""
@@ -70,3 +70,26 @@ def test_projection_keeps_an_adapters_outputs_on_the_first_tasks_inputs(data, op
         old, new = (task.train[:].x for task in after.stream.tasks[:2])
         moves[method] = [(after.features(x) - before.features(x)).norm() for x in (old, new)]
     assert moves["gpm"][0] < 1e-3 * moves["gpm"][1] and moves["finetune"][0] > 0.1 * moves["finetune"][1]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", [*ADAPTER_METHODS, "sgp"])
+def test_a_run_moves_between_devices_and_takes_half_precision(data, method):
+    options = (*SMALL_VIT, "--model.epochs=1", "--trainer.precision=bf16-mixed", "--trainer.devices=1")
+    options += (*LORA, "--data.flip=true", "--data.views=2") if method == "sgp" else ()
+    for tasks, accelerator in enumerate(("cuda", "cpu", "cuda"), start=1):
+        place = (f"--trainer.accelerator={accelerator}", f"--data.first_tasks={tasks}")
+        trained = fit(data, "run", method, *options, *place, **BACKBONE)
+    assert len(trained.history) == 3 and all(tensor.isfinite().all() for tensor in tensors("run").values())
+
+
+def test_the_manuals_examples(data, monkeypatch):
+    page = (ROOT / "docs/adapters.md").read_text()
+    Path("prompt.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.syspath_prepend(Path.cwd())
+    options = (*SMALL_VIT, "--model.network.adapter=prompt.Prompt", "--data.first_tasks=1")
+    fit(data, "own", "finetune", *options, **BACKBONE)
+    assert Method.load_from_checkpoint("own/last.ckpt").body.adapter.gate.weight.shape == (4, 16)
+    command = shlex.split(re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", ""))
+    small = ["--data.name=blobs", f"--data.root={data}", "--data.tasks=3", "--model.epochs=1", *SMALL_VIT, *QUIET]
+    assert len(Fit([*command[2:], *small]).run().history) == 2

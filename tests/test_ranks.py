@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 import torch
 from ranks_worker import LEARNERS, teach
-from support import METHODS, RECIPES, ROOT, fit, outcome, results, tensors, write_classes
+from support import ADAPTER_METHODS, METHODS, RECIPES, ROOT, SMALL_VIT, fit, outcome, results, tensors, write_classes
 
 from cllight.serving.stored import read_stored
 
 EXACT = ["--trainer.precision", "64-true"]
+ADAPTED = [*EXACT, "--model.network=Backbone", *SMALL_VIT, "--data.first_tasks=2", "--model.epochs=1"]
 CASES = {method: [method, "task", *EXACT] for method in METHODS} | {
     "adam": ["sgp", "class", *EXACT, "--model.optimizer", "adam", "--model.lr", "0.001"],
     "augmented": ["derpp", "class", *EXACT, "--data.crop_padding", "1", "--data.flip", "true"],
@@ -30,6 +31,16 @@ CASES = {method: [method, "task", *EXACT] for method in METHODS} | {
     "own head": ["finetune", "task", *EXACT, "--model=own_methods.ProjectorForEachTask", "--model.optimizer=AdamW"],
     "blurry": ["er", "class", *EXACT, "--data.blurry_classes=1", "--data.mask_unseen=always", "--data.test_every=20"],
     "online": ["derpp", "class", *EXACT, "--data.task_sizes=[3,1,2]", "--model.epochs=1", "--data.steps_per_batch=2"],
+    "projected LoRA": [
+        "lss_sgp",
+        "class",
+        *ADAPTED,
+        "--model.network.adapter=LoRA",
+        "--data.flip=true",
+        "--data.views=2",
+    ],
+    "parallel adapter": ["er", "class", *ADAPTED, "--model.network.adapter=ParallelAdapter"],
+    **{method: [method, "class", *ADAPTED] for method in ADAPTER_METHODS},
     "one rank, then two": ["lss_trgp", "task", *EXACT],
     "two ranks, then one": ["er", "task", *EXACT, "--data.first_tasks", "2"],
 }

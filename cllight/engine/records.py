@@ -14,6 +14,7 @@ from cllight.engine.contract import Learning
 from cllight.engine.own_state import OwnState
 from cllight.errors import require
 from cllight.model.evaluation import Marked, Score
+from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Statistics
 
 Scores = list[float | None]
@@ -91,4 +92,6 @@ def task_record(method: Learning, cursor: Cursor, own_state: OwnState, test_seco
         "state_bytes": sum(value.nbytes for value in state if isinstance(value, Tensor)) + own_state.bytes_held(),
         "measurements": plain(method.measurements),
     }
+    if isinstance(body := method.model.net.body, Backbone) and not body.frozen:
+        record["backbone_bytes"] = body.bytes_learnt()
     return record | machine.peak_memory(method.device) | ({"tests": cursor.tests} if method.stream.test_every else {})

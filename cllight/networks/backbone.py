@@ -132,7 +132,8 @@ class Backbone(TimmPart):
 
     def _attach(self, adapter: Adapter, model: Any) -> str:
         is_vit = is_plain_vit(model)
-        require(is_vit or not adapter.needs_vit, f"{type(adapter).__name__} needs a plain ViT, and {self.name} is none")
+        needs_vit = adapter.needs_vit or type(adapter).changes is not Adapter.changes
+        require(is_vit or not needs_vit, f"{type(adapter).__name__} needs a plain ViT, and {self.name} is none")
         if is_vit:
             depth = len(model.blocks)
             require((adapter.blocks or depth) <= depth, f"{self.name} has only {depth} blocks to adapt")
@@ -161,6 +162,12 @@ class Backbone(TimmPart):
         """The rest of it."""
         with setting(self.pretrained.modules(), training=False):
             return self.parts.above(below)
+
+    def bytes_learnt(self) -> int:
+        """What must be kept beside the published weights: all of an adapter, or the unfrozen blocks."""
+        if self.adapter is None:
+            return sum(weight.nbytes for weight in self.parameters() if weight.requires_grad)
+        return sum(value.nbytes for value in self.adapter.state_dict().values() if isinstance(value, Tensor))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"cache": None}

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cllight.errors import require
 from cllight.internals import embed_patches, forward_hooks
 from cllight.networks.adapters.base import Changes
 from cllight.networks.readout import collect
@@ -36,9 +37,11 @@ class ViTSplit:
     def upper(self, model: Any, x: Tensor, changes: Changes, needs_every_token: bool) -> Tensor:
         patches_start, tokens = model.num_prefix_tokens, changes.tokens
         if tokens is not None:
-            x = torch.cat([x[:, :patches_start], tokens.to(x.dtype), x[:, patches_start:]], dim=1)
+            x = torch.cat([x[:, :patches_start], tokens.to(x.dtype).expand(x.shape[0], -1, -1), x[:, patches_start:]], dim=1)
         inserted = slice(patches_start, patches_start + (0 if tokens is None else tokens.shape[1]))
         last = len(model.blocks) - 1
+        outside = {*changes.prefixes, *changes.beside_mlp} - {*range(self.first, last + 1)}
+        require(not outside, f"the adapter enters blocks {self.first} to {last}, and cannot change {sorted(outside)}")
         for number in range(self.first, last + 1):
             block = model.blocks[number]
             prefix, beside_mlp = changes.prefixes.get(number), changes.beside_mlp.get(number)
@@ -84,8 +87,9 @@ def _attend(attention: Any, x: Tensor, prefix: tuple[Tensor, Tensor] | None, kep
         by_head(values),
     )
     if prefix is not None:
-        keys = torch.cat([by_head(prefix[0]).to(keys.dtype), keys], dim=2)
-        values = torch.cat([by_head(prefix[1]).to(values.dtype), values], dim=2)
+        more_keys, more_values = (by_head(part.expand(x.shape[0], -1, -1)) for part in prefix)
+        keys = torch.cat([more_keys.to(keys.dtype), keys], dim=2)
+        values = torch.cat([more_values.to(values.dtype), values], dim=2)
     mixed = attention.norm(F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2))
     if (gate := getattr(attention, "gate", None)) is not None:
         mixed = mixed * gate(x[:, :kept]).sigmoid()

@@ -9,7 +9,7 @@ from cllight.errors import require_positive
 
 
 class Changes(NamedTuple):
-    """What an adapter does to one pass through a ViT. The keys are blocks, counted from 0."""
+    """What an adapter does to one pass through a ViT. The keys are blocks, counted from 0. N may be 1."""
 
     tokens: Tensor | None = None  # N×P×width, put before the patches once those have their position embeddings
     prefixes: Mapping[int, tuple[Tensor, Tensor]] = {}  # more keys and values to attend to, each N×P×width
