@@ -3,10 +3,9 @@ MINUTES ?= 25
 LOGS ?= logs
 BIN := .venv/bin
 READY := .venv/.installed
-AVALANCHE := .venv/.avalanche
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-gpu gpu lint tensorboard bench bench-avalanche results
+.PHONY: help install demo test test-gpu gpu lint tensorboard bench bench-avalanche bench-peft results
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 22
@@ -53,12 +52,16 @@ bench: $(READY) ## time every method, whole commands, long sequences, the predic
 		commands cold_predict predictor learner_scaling learner_growth; \
 		do $(BIN)/python benchmarks/$$name.py || exit; done
 
-$(AVALANCHE): $(READY)
-	$(BIN)/pip install --quiet --editable '.[avalanche]'
+# The libraries that cllight is timed beside.
+.venv/.avalanche .venv/.peft: .venv/.%: $(READY)
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 
-bench-avalanche: $(AVALANCHE) ## time Split-MNIST beside Avalanche
+bench-avalanche: .venv/.avalanche ## time Split-MNIST beside Avalanche
 	$(BIN)/python benchmarks/versus_avalanche.py
+
+bench-peft: .venv/.peft ## time LoRA beside timm and peft (5 minutes)
+	$(BIN)/python benchmarks/versus_peft.py
 
 results: $(READY) ## add the cells under LOGS=logs to those in docs/, and write the results pages' tables again
 	$(BIN)/python docs/results/update.py $(LOGS)

@@ -2,21 +2,29 @@
 
 import gc
 import logging
+import pkgutil
 import tempfile
 import time
 from collections import defaultdict
 
 import numpy as np
 import torch
+import yaml
 from PIL import Image
 
 from cllight.callbacks import TaskCallback
 from cllight.files import find_config
+from cllight.methods import AdapterMethod
 from cllight.runs.fit import Fit
 from cllight.runs.reports import Reports
 from cllight.runs.saving import SaveRun
 
-METHODS = sorted(path.stem for path in find_config("configs/methods").glob("*.yaml"))
+METHODS = sorted(  # those that take any network
+    path.stem
+    for path in find_config("configs/methods").glob("*.yaml")
+    if not issubclass(pkgutil.resolve_name(yaml.safe_load(path.read_text())["model"]["class_path"]), AdapterMethod)
+    and not path.stem.endswith("_adapter")
+)
 CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
 SHAPES = {"mnist": (28, 28), "cifar100": (32, 32, 3), "miniimagenet": (84, 84, 3)}
 

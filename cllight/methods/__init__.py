@@ -1,6 +1,7 @@
 """One LightningModule for each method, and what a method of your own is made from."""
 
 from cllight.engine.phases import Solve, Train
+from cllight.methods.adapters.base import AdapterMethod
 from cllight.methods.base import Method
 from cllight.methods.closed_form.fecam import FeCAM
 from cllight.methods.closed_form.heads import ClassMeans, RanPAC, Ridge
@@ -28,8 +29,8 @@ from cllight.methods.replay.parts import Replay
 from cllight.methods.replay.rehearsal import ER, DERPlusPlus
 
 __all__ = [
-    "AGEM", "CGP", "DFSGP", "ER", "ERACE", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "BiC", "ClassMeans",
-    "CoresetReplay", "DERPlusPlus", "FeCAM", "Finetune", "GDumb", "ICaRL", "Joint", "LayerProjection", "LwF",
-    "LwFProbes", "Method", "Projection", "RanPAC", "Replay", "Ridge", "Solve", "Spectral", "Train", "WeightAligning",
-    "WhitenedMeans",
+    "AGEM", "CGP", "DFSGP", "ER", "ERACE", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "AdapterMethod", "BiC",
+    "ClassMeans", "CoresetReplay", "DERPlusPlus", "FeCAM", "Finetune", "GDumb", "ICaRL", "Joint", "LayerProjection",
+    "LwF", "LwFProbes", "Method", "Projection", "RanPAC", "Replay", "Ridge", "Solve", "Spectral", "Train",
+    "WeightAligning", "WhitenedMeans",
 ]  # fmt: skip

@@ -37,7 +37,9 @@ class ViTSplit:
     def upper(self, model: Any, x: Tensor, changes: Changes, needs_every_token: bool) -> Tensor:
         patches_start, tokens = model.num_prefix_tokens, changes.tokens
         if tokens is not None:
-            x = torch.cat([x[:, :patches_start], tokens.to(x.dtype).expand(x.shape[0], -1, -1), x[:, patches_start:]], dim=1)
+            x = torch.cat(
+                [x[:, :patches_start], tokens.to(x.dtype).expand(x.shape[0], -1, -1), x[:, patches_start:]], dim=1
+            )
         inserted = slice(patches_start, patches_start + (0 if tokens is None else tokens.shape[1]))
         last = len(model.blocks) - 1
         outside = {*changes.prefixes, *changes.beside_mlp} - {*range(self.first, last + 1)}
@@ -54,7 +56,7 @@ class ViTSplit:
             else:
                 x = block(x)
         x = model.norm(x)
-        return x[:, inserted].mean(1) if changes.pools_tokens else model.forward_head(x)
+        return model.fc_norm(x[:, inserted].mean(1)) if changes.pools_tokens else model.forward_head(x)
 
 
 def _tokens_pooled(model: Any) -> int | None:
