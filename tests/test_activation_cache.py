@@ -54,7 +54,7 @@ def test_a_run_passes_each_image_once_and_the_next_run_none(data, passed):
     assert not cache_folder().exists()
     torch.testing.assert_close(tensors("second"), tensors("first"), rtol=0, atol=0)
     torch.testing.assert_close(tensors("stock"), tensors("first"), rtol=1e-3, atol=1e-5)
-    assert outcome("first")["tasks"][0]["backbone_bytes"] == 4 * 2 * 16 * (64 + 32 + 64 + 64)
+    assert outcome("first")["backbone_bytes"] == 4 * 2 * 16 * (64 + 32 + 64 + 64)
     assert outcome("first")["acc"] == outcome("stock")["acc"]
 
 

@@ -93,6 +93,8 @@ def summarise(history: Sequence[dict[str, Any]], sizes: Sequence[int] | None = N
         results["with_stored_statistics"] = transfer([row[-1] for row in rows], rows[-1])
     if "validation_accuracy" in last:
         results["validation_acc"] = fmean(last["validation_accuracy"])
+    if "backbone_bytes" in last:
+        results["backbone_bytes"] = last["backbone_bytes"]
     return results | {
         "stored_examples": max(record["stored_examples"] for record in history),
         "examples_kept": last["examples_kept"],
