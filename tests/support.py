@@ -31,6 +31,7 @@ ADAPTER_METHODS = [path.stem for path in METHOD_FILES if _needs_backbone(path)]
 METHODS = [path.stem for path in METHOD_FILES if path.stem not in ADAPTER_METHODS]
 CLOSED_FORM = ["class_means", "fecam", "ranpac", "ridge", "whitened_means"]
 SMALLER = {"ranpac": ["--model.width=64"], "gdumb": ["--model.passes=4"]}  # options that keep a test quick
+SMALLER |= {"ranpac_adapter": SMALLER["ranpac"], "slca": ["--model.draws=8", "--model.alignment_epochs=2"]}
 BENCHMARKS = sorted(path.stem for path in (ROOT / "configs/benchmarks").glob("*.yaml"))
 QUIET = ["--trainer.logger=false", "--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
 AUGMENTED = ("--data.crop_scale=[0.5,1]", "--data.colour_jitter=[0.3,0.3,0.3,0.1]", "--data.mixup=0.5")

@@ -58,8 +58,15 @@ class ClassGaussians(Memory):
     def __setitem__(self, label: int, gaussian: Gaussian) -> None:
         self.counts[label], self.means[label], self.scatters[label] = gaussian
 
-    def add(self, label: int, features: Tensor, sign: int = 1) -> None:
-        self[label] = self[label].joined(Gaussian.of(features), sign)
+    def add(self, features: Tensor, labels: Tensor, sign: int = 1) -> None:
+        for label in labels.unique().tolist():
+            self[label] = self[label].joined(Gaussian.of(features[labels == label]), sign)
+
+    def root(self, label: int, added_variance: float) -> Tensor:
+        """Upper triangular U, with UᵀU the covariance + ``added_variance`` · I, or more if rounding needs it."""
+        covariance = self[label].covariance
+        covariance.diagonal().add_(max(added_variance, self.rounding * float(covariance.norm())))
+        return torch.linalg.cholesky(covariance, upper=True)
 
     @property
     def rounding(self) -> float:

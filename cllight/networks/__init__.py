@@ -3,6 +3,7 @@
 from cllight.networks.adapters.base import Adapter, Changes
 from cllight.networks.adapters.lora import LoRA
 from cllight.networks.adapters.parallel import ParallelAdapter
+from cllight.networks.adapters.ssf import SSF
 from cllight.networks.alexnet import AlexNet
 from cllight.networks.backbone import Backbone
 from cllight.networks.classifier import Classifier
@@ -14,6 +15,7 @@ from cllight.networks.timm_body import Timm
 __all__ = [
     "CNN",
     "MLP",
+    "SSF",
     "Adapter",
     "AlexNet",
     "Backbone",

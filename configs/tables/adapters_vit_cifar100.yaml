@@ -6,6 +6,7 @@ note: >
 benchmark: vit_cifar100
 include:
   - shared/adapters_vit.yaml
+  - shared/adapters_vit_lowrank_cifar100.yaml
 metrics: [acc, average_incremental_acc, forgetting, seconds]
 rows:
   class_means: {published: {acc: 83.4}}

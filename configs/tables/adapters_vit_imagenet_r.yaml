@@ -6,6 +6,7 @@ note: >
 benchmark: vit_imagenet_r
 include:
   - shared/adapters_vit.yaml
+  - shared/adapters_vit_lowrank_imagenet_r.yaml
 metrics: [pooled_acc, acc, average_incremental_acc, forgetting, seconds]
 rows:
   class_means:

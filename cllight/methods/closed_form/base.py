@@ -29,6 +29,7 @@ class ClosedForm(Method):
     """A head that follows from sums over the features. It takes no step, and can leave out any example it learnt."""
 
     keeps_classes_apart = False  # whether no sum is shared, so that classes leave, merge and recur exactly
+    adapts_first = False  # whether the backbone trains on the first task, before anything is summed
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -39,7 +40,8 @@ class ClosedForm(Method):
         recipes = {f"model.{name}": value for name, value in asdict(self.step_recipe).items()}
         recipes |= {f"data.{name}": getattr(stream, name) for name in ("mixup", "crop_scale", "colour_jitter")}
         for option, value in recipes.items():
-            require(not value, f"a closed-form head takes no training step, so --{option} would have no effect")
+            problem = f"a closed-form head takes no training step, so --{option} would have no effect"
+            require(self.adapts_first or not value, problem)
 
     def fit_head(self) -> None:
         """Add the task to the sums, solve the head, and put its ``score_scale`` in ``measurements``."""
@@ -67,7 +69,12 @@ class ClosedForm(Method):
 
     def on_task_start(self) -> None:
         body = self.net.body
-        if isinstance(body, Backbone) and not body.frozen:
+        if isinstance(body, Backbone) and not body.frozen and not self.adapts_first:
+            require(
+                body.adapter is None,
+                "a closed-form head trains no network, so an adapter has no effect: leave it out, or choose "
+                "ranpac_adapter or best_adapter",
+            )
             problem = "a closed-form head trains no network, so unfrozen_blocks has no effect"
             # A run that began so is right as far as it goes, and must be able to go on.
             require(self.history, f"{problem}: leave it at 0, or choose a method that trains, such as er")

@@ -106,8 +106,9 @@ class FeCAM(ClosedForm):
         return F.normalize(super()._features(x))
 
     def _add(self, examples: Examples, sign: int = 1) -> None:
-        for label in examples.labels.unique().tolist():
-            self.gaussians.add(label, self._labelled(examples.subset(examples.labels == label))[0], sign)
+        by_class = examples.subset(examples.labels.argsort(stable=True))  # so that a batch changes few scatters
+        for batch in self.model.batches(by_class):
+            self.gaussians.add(self._features(batch.x), batch.y, sign)
 
     def _solve(self, labels: Iterable[int]) -> None:
         for label in labels:
