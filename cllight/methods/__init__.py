@@ -2,6 +2,7 @@
 
 from cllight.engine.phases import Solve, Train
 from cllight.methods.adapters.base import AdapterMethod
+from cllight.methods.adapters.prompting import L2P, CODAPrompt, DualPrompt
 from cllight.methods.base import Method
 from cllight.methods.closed_form.fecam import FeCAM
 from cllight.methods.closed_form.heads import ClassMeans, RanPAC, Ridge
@@ -29,8 +30,8 @@ from cllight.methods.replay.parts import Replay
 from cllight.methods.replay.rehearsal import ER, DERPlusPlus
 
 __all__ = [
-    "AGEM", "CGP", "DFSGP", "ER", "ERACE", "EWC", "FSDGPM", "OGD", "OWM", "SI", "AdamNSCL", "AdapterMethod", "BiC",
-    "ClassMeans", "CoresetReplay", "DERPlusPlus", "FeCAM", "Finetune", "GDumb", "ICaRL", "Joint", "LayerProjection",
-    "LwF", "LwFProbes", "Method", "Projection", "RanPAC", "Replay", "Ridge", "Solve", "Spectral", "Train",
-    "WeightAligning", "WhitenedMeans",
+    "AGEM", "CGP", "DFSGP", "ER", "ERACE", "EWC", "FSDGPM", "L2P", "OGD", "OWM", "SI", "AdamNSCL", "AdapterMethod",
+    "BiC", "CODAPrompt", "ClassMeans", "CoresetReplay", "DERPlusPlus", "DualPrompt", "FeCAM", "Finetune", "GDumb",
+    "ICaRL", "Joint", "LayerProjection", "LwF", "LwFProbes", "Method", "Projection", "RanPAC", "Replay", "Ridge",
+    "Solve", "Spectral", "Train", "WeightAligning", "WhitenedMeans",
 ]  # fmt: skip
