@@ -1,8 +1,10 @@
 """Seeded subsets of public sets of photos. Each is a dictionary of splits, and a split lists (path, class)."""
 
-import csv
 import random
 from collections import defaultdict
+from pathlib import Path
+
+from cllight.data.gtsrb import list_signs
 
 
 def by_class(photos):
@@ -24,14 +26,11 @@ def in_folders(root, pattern="*/*"):
 
 
 def signs(root):
-    """GTSRB. A track is 30 frames of one sign, so validation takes whole tracks: every fourth."""
-    photos = in_folders(root / "GTSRB/Final_Training/Images", "*/*.ppm")
-    aside = {photo for photo in photos if int(photo[0].name[:5]) % 4 == 3}
-    folder = root / "GTSRB/Final_Test"
-    with open(folder / "GT-final_test.csv") as file:
-        rows = list(csv.DictReader(file, delimiter=";"))
-    test = [(folder / "Images" / row["Filename"], row["ClassId"].zfill(5)) for row in rows]
-    return {"train": take(set(photos) - aside, 60), "validation": take(aside, 30), "test": take(test, 30)}
+    """The subset of GTSRB that the data set ``gtsrb_signs`` is."""
+    return {
+        split: [(Path(path), name) for name, paths in listing.items() for path in paths]
+        for split, listing in list_signs(root).items()
+    }
 
 
 def grocery(root):

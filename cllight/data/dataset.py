@@ -21,6 +21,7 @@ class Dataset:
     classes: list[str]
     domain_train: np.ndarray | None = None  # each image's place in data.domains, where the set has domains
     domain_test: np.ndarray | None = None
+    held_out: np.ndarray | None = None  # marks the validation images in x_train, where the set has its own
 
     @staticmethod
     def checked(origin: str, x_train: Any, y_train: Any, x_test: Any, y_test: Any, classes: Any = None) -> "Dataset":
@@ -42,7 +43,8 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.x_train.shape, self.x_test.shape)).encode())
-        for array in (self.x_train, self.y_train, self.x_test, self.y_test, self.domain_train, self.domain_test):
+        optional = self.domain_train, self.domain_test, self.held_out
+        for array in (self.x_train, self.y_train, self.x_test, self.y_test, *optional):
             digest.update(b"" if array is None else array.data)
         return digest.hexdigest()[:16]
 

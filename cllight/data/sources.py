@@ -15,7 +15,7 @@ from PIL import Image
 from cllight.data.dataset import Dataset
 from cllight.data.domains import read_domains
 from cllight.data.folders import file_version, fitted, list_splits, read_folder
-from cllight.data.gtsrb import list_gtsrb
+from cllight.data.gtsrb import list_gtsrb, list_signs
 from cllight.errors import CllightError, require
 from cllight.files import atomic_write, cache_folder
 
@@ -37,6 +37,7 @@ KNOWN = {
     "cifar100": Known("CIFAR100", (32, 32)),
     "miniimagenet": Known(size=(84, 84)),
     "gtsrb": Known(size=(32, 32), unpacks_as="GTSRB", layout="its Final_Training and Final_Test folders"),
+    "gtsrb_signs": Known(size=(112, 112), unpacks_as="GTSRB", layout="its Final_Training and Final_Test folders"),
     "pacs": Known(unpacks_as="PACS"),
 }
 
@@ -51,8 +52,9 @@ def load_dataset(
     """``permuted`` says that domains will be made by permuting pixels, which is wrong for a set that has its own."""
     known = KNOWN.get(name, Known())
     archive, folder = data_root(root) / f"{name}.npz", data_root(root) / name
-    if known.unpacks_as and not folder.is_dir() and (data_root(root) / known.unpacks_as).is_dir():
-        folder = data_root(root) / known.unpacks_as
+    if known.unpacks_as:
+        places = (data_root(root) / place for place in (name, known.unpacks_as, known.unpacks_as.lower()))
+        folder = next(filter(Path.is_dir, places), folder)
     size = (side, side) if side else known.size
     if domains:
         require(folder.is_dir(), f"no data set {name} with domains: put its DOMAIN/CLASS folders under {folder}")
@@ -60,6 +62,8 @@ def load_dataset(
     if name == "digits":
         return _resized(_digits(), side)
     if not archive.exists():
+        if folder.is_dir() and name == "gtsrb_signs":
+            return _signs(folder, size)
         if folder.is_dir():
             train, test = list_gtsrb(folder) if name == "gtsrb" else list_splits(folder, permuted)
             return read_folder(folder, train, test, size, known.grey)
@@ -70,6 +74,13 @@ def load_dataset(
         except (OSError, RuntimeError) as error:
             raise CllightError(f"no data set {name}, and it cannot be downloaded: {advice}") from error
     return _resized(_read_archive(archive.resolve(), file_version(archive)), side)
+
+
+def _signs(folder: Path, size: tuple[int, int] | None) -> Dataset:
+    train, validation, test = list_signs(folder).values()
+    both = {name: train[name] + validation[name] for name in train}
+    held_out = np.array([path in validation[name] for name, paths in both.items() for path in paths])
+    return replace(read_folder(folder, both, test, size, grey=False), held_out=held_out)
 
 
 def _resized(dataset: Dataset, side: int | None) -> Dataset:

@@ -37,10 +37,11 @@ class TaskStream(Stream):
         classes: Use only these labels, in this order.
         superclasses: Group CIFAR-100 by its 20 coarse labels.
         scrambled: Use the scrambled pixel layout behind the published Superclass figures.
-        validation: The share of each task's training images that is held out.
+        validation: The share of each task's training images that is held out. A set that has validation images of its
+            own uses those for any share above 0.
         validation_seed: Chooses that share.
         train_per_class: Use only the first this many training images of each class.
-        test_per_class: The same for test images.
+        test_per_class: The same for test images, and for a set's own validation images.
         batch_size: Images a step, over all ranks.
         full_batch: Take each step on all of a task's training images.
         mean: Subtracted from pixels in [0, 1]; one value, or one for each channel.
@@ -219,7 +220,8 @@ class TaskStream(Stream):
         train = self._examples(data.x_train, output_of[data.y_train])
         test = self._examples(data.x_test, output_of[data.y_test])
         for index, rows in enumerate(plan):
-            self.tasks.append(self._task(index, rows, sorted(output_of[list(rows.labels)].tolist()), train, test))
+            outputs = sorted(output_of[list(rows.labels)].tolist())
+            self.tasks.append(self._task(index, rows, outputs, train, test, data.held_out))
 
     def _checked_data(self) -> Dataset:
         data = self.read()
@@ -236,7 +238,15 @@ class TaskStream(Stream):
             permutations = torch.stack(orders).to(device)
         return Examples(inputs, rows, torch.from_numpy(labels).to(device), torch.zeros_like(rows), permutations)
 
-    def _task(self, index: int, rows: TaskRows, outputs: Sequence[int], train: Examples, test: Examples) -> Task:
+    def _task(
+        self,
+        index: int,
+        rows: TaskRows,
+        outputs: Sequence[int],
+        train: Examples,
+        test: Examples,
+        held_out: np.ndarray | None,
+    ) -> Task:
         # One fixed shuffle, because batch statistics would give the answer away in class-sorted batches.
         random = generator("split", self.validation_seed, index)
 
@@ -245,10 +255,14 @@ class TaskStream(Stream):
             part = part.subset(torch.randperm(len(part), generator=random).to(split.rows.device))
             return replace(part, tasks=torch.full_like(part.rows, index))
 
-        train, test = shuffled(train, rows.train, self.train_per_class), shuffled(test, rows.test, self.test_per_class)
-        held = max(round(self.validation * len(train)), self.validation > 0)
-        require(held < len(train), f"data.validation leaves task {index + 1} ({rows.name}) no training image")
-        training, validation = train.subset(slice(held, None)), train.subset(slice(held))
+        usable = rows.train if held_out is None else rows.train[~held_out[rows.train]]
+        training, test = shuffled(train, usable, self.train_per_class), shuffled(test, rows.test, self.test_per_class)
+        if held_out is not None and self.validation:
+            validation = shuffled(train, rows.train[held_out[rows.train]], self.test_per_class)
+        else:
+            held = max(round(self.validation * len(training)), self.validation > 0)
+            require(held < len(training), f"data.validation leaves task {index + 1} ({rows.name}) no training image")
+            training, validation = training.subset(slice(held, None)), training.subset(slice(held))
         return Task(index, rows.name, as_range(outputs), training, validation, test)
 
     def use_features(self, backbone: Backbone) -> None:
