@@ -2,7 +2,7 @@
 
 import json
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, get_args
 
 from torch import Tensor
 
@@ -11,12 +11,11 @@ from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.adapters.base import Adapter
 from cllight.networks.blocks import block_modules, first_module, last_blocks
 from cllight.networks.pretrained import Pretrained
+from cllight.networks.readout import Readout
 from cllight.networks.timm_body import TimmPart, upgraded
 from cllight.networks.trunk import Below, RowCache
 from cllight.networks.two_parts import TwoParts
 from cllight.networks.vit import is_plain_vit
-
-Readout = Literal["last", "blocks"]
 
 _last_loaded: dict[str, Pretrained] = {}
 
@@ -30,7 +29,7 @@ class Backbone(TimmPart):
         image_size: The side of the images it sees, if not that of its pretraining.
         options: Further arguments of ``timm.create_model``, such as ``img_size``.
         readout: ``last`` is the model's own pooled output, and ``blocks`` joins features from several depths to that.
-            By default the method chooses.
+            ``centres`` joins those of the image's middle, from earlier blocks. By default the method chooses.
         adapter: Train this, such as ``LoRA``, and leave the model's own weights as they are.
     """
 
@@ -48,7 +47,7 @@ class Backbone(TimmPart):
         require_positive(image_size=image_size)
         self.unfrozen_blocks: int | None = unfrozen_blocks
         self.image_size = image_size
-        require(readout in (None, "last", "blocks"), f"readout must be last or blocks, not {readout}")
+        require(readout in (None, *get_args(Readout)), f"readout must be centres, last or blocks, not {readout}")
         self.readout = readout
         self.frozen = self.keeps_published_weights = unfrozen_blocks == 0
         self.static_step, self.fast = self.frozen, True
@@ -87,15 +86,15 @@ class Backbone(TimmPart):
         """A method's choice, which holds unless the user made one."""
         if self.readout is None:
             self.readout = readout
-            if readout == "blocks":
+            if readout != "last":
                 vars(self).pop("_model", None)  # it may have been loaded to read the last
 
     def _load(self) -> Pretrained:
-        return Pretrained(self, self.image_size, self.takes_photos, self.readout == "blocks")
+        return Pretrained(self, self.image_size, self.takes_photos, self.readout or "last")
 
     def _load_frozen(self) -> Pretrained:
         """A table's worker loads a published model once. One with options may name a local file, which can change."""
-        reading = self.takes_photos, self.readout == "blocks"
+        reading = self.takes_photos, self.readout or "last"
         key = json.dumps([self.name, self.image_size, self.options, self.version, reading, self.download])
         if any(local in key for local in ("pretrained_cfg", "checkpoint_path", "local-dir:")):
             return self._load()

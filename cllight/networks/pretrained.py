@@ -9,7 +9,7 @@ from torch import Tensor
 from cllight.attributes import setting
 from cllight.networks.body import Optimised
 from cllight.networks.preprocessing import Preprocessing
-from cllight.networks.readout import READOUT_VERSION, BlockReadout
+from cllight.networks.readout import READOUT_VERSION, BlockReadout, Readout
 from cllight.networks.timm_body import TimmPart
 
 PREPROCESSING_VERSION = 1  # raise it when the same settings come to give other features, so that none is reused
@@ -21,7 +21,7 @@ class Pretrained(Optimised):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: TimmPart, size: int | None, takes_photos: bool, reads_blocks: bool) -> None:
+    def __init__(self, backbone: TimmPart, size: int | None, takes_photos: bool, readout: Readout) -> None:
         from timm.data import resolve_model_data_config
 
         super().__init__()
@@ -43,7 +43,7 @@ class Pretrained(Optimised):
         # Photos are stored at one size. Where a centre square would not do, this prepares them as they are read.
         needs_whole_photo = takes_photos and not self.preprocessing.sees_centre_square
         self.framing = self.preprocessing if needs_whole_photo else None
-        self.readout = BlockReadout(self.model) if reads_blocks else None
+        self.readout = None if readout == "last" else BlockReadout(self.model, centres=readout == "centres")
 
     @property
     def resized(self) -> int:

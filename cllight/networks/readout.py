@@ -1,5 +1,6 @@
 """Features from several depths of a timm model, collected while it makes its ordinary pass."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +12,8 @@ READOUT_VERSION = 1  # raise it when the same model comes to give other features
 WIDEST = 4608  # six groups of a ViT-B; a head's memory grows with the square of this
 STAGES = 2  # read before the last one, for which the model's own output stands
 
-Pooling = Literal["class_token", "mean"]
+Readout = Literal["last", "blocks", "centres"]
+Pooling = Literal["class_token", "mean", "centre"]
 
 # One model may serve several threads, so what a pass collects cannot be kept on the model.
 _outputs: ContextVar[dict[nn.Module, Any] | None] = ContextVar("outputs", default=None)
@@ -26,12 +28,15 @@ class Tap(NamedTuple):
 class BlockReadout:
     """Reads the modules that timm lists in a model's ``feature_info``. Those that do not fit it are passed over."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, centres: bool = False) -> None:
         modules = dict(model.named_modules())
         listed = getattr(model, "feature_info", None) or []
         stages = [stage for stage in getattr(listed, "info", listed) if stage.get("module") in modules]
         self.is_plain_stack = len(stages) > 1 and len({(s["num_chs"], s["reduction"]) for s in stages}) == 1
-        self.taps = _block_taps(model, stages) if self.is_plain_stack else _stage_taps(stages)
+        if self.is_plain_stack:
+            self.taps = _centre_taps(stages) if centres else _block_taps(model, stages)
+        else:
+            self.taps = _stage_taps(stages, "centre" if centres else "mean")
         for name in {tap.module for tap in self.taps}:
             modules[name].register_forward_hook(collect)
 
@@ -58,14 +63,16 @@ class BlockReadout:
             return None
         channels_last = output.ndim == 3 or getattr(model, "output_fmt", None) == "NHWC"
         if not channels_last and output.shape[1] == tap.width:
-            return output.mean((2, 3))
+            return (_middle(output, 2, 3) if tap.pooling == "centre" else output).mean((2, 3))
         if output.shape[-1] != tap.width:
             return None
         tokens = output.flatten(1, -2)
-        if not self.is_plain_stack:
-            return tokens.mean(1)
-        tokens = tokens[:, :1] if tap.pooling == "class_token" else tokens[:, _prefix_tokens(model) :]
-        return _final_norm(model, tap.width)(tokens).mean(1)
+        if self.is_plain_stack:
+            tokens = tokens[:, :1] if tap.pooling == "class_token" else tokens[:, _prefix_tokens(model) :]
+        side = math.isqrt(tokens.shape[1])
+        if tap.pooling == "centre" and side * side == tokens.shape[1]:  # or their layout is unknown, and all count
+            tokens = _middle(tokens.unflatten(1, (side, side)), 1, 2).flatten(1, 2)
+        return (_final_norm(model, tap.width)(tokens) if self.is_plain_stack else tokens).mean(1)
 
 
 @contextmanager
@@ -104,14 +111,28 @@ def _block_taps(model: Any, blocks: list[dict[str, Any]]) -> list[Tap]:
     return list(dict.fromkeys(taps))
 
 
+def _centre_taps(blocks: list[dict[str, Any]]) -> list[Tap]:
+    """At a half, two thirds and a third of the depth, where a patch's token still describes that patch."""
+    wanted = (blocks[max(len(blocks) * sixths // 6, 1) - 1] for sixths in (3, 4, 2))
+    return list(dict.fromkeys(Tap(block["module"], block["num_chs"], "centre") for block in wanted))
+
+
+def _middle(grid: Tensor, *dims: int) -> Tensor:
+    """Without a quarter at either end of each of ``dims``."""
+    for dim in dims:
+        margin = grid.shape[dim] // 4
+        grid = grid.narrow(dim, margin, grid.shape[dim] - 2 * margin)
+    return grid
+
+
 def _prefix_tokens(model: Any) -> int:
     """How many tokens precede the patches in the listed blocks. CaiT and XCiT add their class token after those."""
     joins_later = hasattr(model, "blocks_token_only") or hasattr(model, "cls_attn_blocks")
     return 0 if joins_later else getattr(model, "num_prefix_tokens", 0)
 
 
-def _stage_taps(stages: list[dict[str, Any]]) -> list[Tap]:
-    return [Tap(stage["module"], stage["num_chs"], "mean") for stage in reversed(stages[:-1][-STAGES:])]
+def _stage_taps(stages: list[dict[str, Any]], pooling: Pooling) -> list[Tap]:
+    return [Tap(stage["module"], stage["num_chs"], pooling) for stage in reversed(stages[:-1][-STAGES:])]
 
 
 def _final_norm(model: Any, width: int) -> nn.Module:

@@ -27,6 +27,12 @@ def dense_projector(transposed: Tensor) -> Projector:
     return lambda rows: times_transposed(rows.to(transposed.dtype), transposed).to(rows.dtype)
 
 
+def soft_projector(moment: Tensor, strength: float) -> Tensor:
+    """(I + strength · C/c̄)⁻¹, where C is the inputs' second moment and c̄ its mean eigenvalue."""
+    shifted = _identity(moment) + strength * moment.double() / moment.diagonal().mean()
+    return torch.linalg.inv(shifted).to(moment.dtype).contiguous()
+
+
 def product_projector(bases: Iterable[Tensor]) -> Projector:
     """CGP's X ↦ X Π(I − BBᵀ). The bases need not be orthogonal to each other, so their order matters."""
     first, *others = bases
