@@ -34,6 +34,7 @@ def test_it_resumes_exactly_and_reloads_with_answers_that_ignore_their_batch(dat
     with torch.no_grad(), trained.inference(1), loaded.inference(1):
         together = trained.checked_test_logits(batch)
         alone = torch.cat([loaded.checked_test_logits(batch.take(slice(row, row + 1))) for row in range(6)])
+    assert together[:, 4:].max() < together[:, :4].max(1).values.min() - 1e3  # the third task's classes cannot win
     torch.testing.assert_close(alone, together, rtol=1e-3, atol=1e-3)
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cllight.autograd.gradient import Gradient
-from cllight.data.examples import Batch
+from cllight.data import Batch, Stream
 from cllight.errors import CllightError, require
 from cllight.methods.base import Method
 from cllight.model import MASKED_LOGIT
@@ -32,6 +32,12 @@ class AdapterMethod(Method):
     def backbone(self) -> Backbone:
         assert isinstance(self.body, Backbone)
         return self.body
+
+    def attach(self, stream: Stream, precision: str = "32-true") -> None:
+        super().attach(stream, precision)
+        heads = self.model.heads
+        if heads.mask_unseen == "never" and not heads.separate:
+            heads.mask_unseen = "testing"  # a local loss never pushes down the random outputs of classes yet to come
 
     def local(self, logits: Tensor) -> Tensor:
         return logits.masked_fill(self.absent_classes, MASKED_LOGIT)

@@ -19,12 +19,6 @@ from cllight.networks.adapters.prompts import SMALL_RANGE, KeyedPrompts, Prompts
 class Prompting(AdapterMethod):
     """Its adapter is one of ``Prompts``, which is told of each new task."""
 
-    def build(self) -> None:
-        super().build()
-        heads = self.model.heads
-        if heads.mask_unseen == "never" and not heads.separate:
-            heads.mask_unseen = "testing"  # a local loss never pushes down the random outputs of classes yet to come
-
     def on_task_start(self) -> None:
         super().on_task_start()
         if self.task.index > 0:
