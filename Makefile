@@ -76,6 +76,8 @@ THREE := cifar100 superclass miniimagenet
 
 ntk-table1: $(READY) ## the predictor on three frozen backbones (20 hours, nearly all for ViT features)
 	$(call TABLE,ntk_predictor)
+ntk-table1-subset: $(READY) ## the same on 50 training images a class (2 hours)
+	$(call TABLE,ntk_predictor_subset)
 ntk-table2: $(READY) ## shared head (20 minutes; ON=cifar10, 7 hours)
 	$(call NTK,shared_head)
 ntk-table3: $(READY) ## drift inside and outside the vulnerable subspace (8 minutes)
@@ -98,8 +100,8 @@ ntk-appendix-c: $(READY) ## kernel coupling against forgetting (2 minutes; ON=ci
 	$(call NTK,coupling)
 ntk-mu: $(READY) ## the regulariser's weight (9 minutes; ON=cifar10, 5 hours)
 	$(call NTK,mu)
-ntk-protocol: $(READY) ## the network and schedule under which fine-tuning is most like the paper's (8 minutes)
-	$(call TABLE,ntk_protocol)
+ntk-protocol: $(READY) ## the network and schedule under which fine-tuning is most like the paper's (8 minutes; ON=cifar10, 3 hours)
+	$(call NTK,protocol)
 ntk-frozen: $(READY) ## frozen ResNet-18 on CIFAR-100 (1 hour, mostly for features)
 	$(call TABLE,ntk_frozen)
 ntk-frozen-vit: $(READY) ## the same on ViT-B/16, beside RanPAC's figures (20 hours, nearly all for features)
@@ -110,13 +112,13 @@ streams: $(READY) ## the B50, blurry and PACS streams, reduced; ON=b50, blurry o
 	$(foreach name,$(or $(ON),b50 blurry pacs),$(call TABLE,streams_$(name)) &&) true
 adapters-vit: $(READY) ## adapting ViT-B/16 as published; ON=cifar100 or imagenet_r (needs a GPU; SHORT=1 takes seconds a cell)
 	status=0; $(foreach name,$(or $(ON),cifar100 imagenet_r),$(call TABLE,adapters_vit_$(name)) || status=1;) exit $$status
-lss-table1: $(READY) ## its 16 methods, and DFSGP; ON=cifar100, superclass or miniimagenet (1 to 20 hours a cell, 520 cells)
+lss-table1: $(READY) ## its 16 methods, DFSGP and controls; ON=cifar100, superclass or miniimagenet (1 to 20 hours a cell, 600 cells)
 	$(call LSS,,$(THREE))
-lss-table2: $(READY) ## the ablation (1 to 20 hours a cell, 190 cells)
+lss-table2: $(READY) ## the ablation (1 to 20 hours a cell, 210 cells)
 	$(call LSS,ablation_,$(THREE))
 lss-figure3: $(READY) ## the soft penalty alone on CIFAR-100 (7 hours a cell, 5 cells)
 	$(call LSS,soft_,cifar100)
-lss-figure4: $(READY) ## the penalty's weight (7 to 20 hours a cell, 22 cells)
+lss-figure4: $(READY) ## the penalty's weight (7 to 20 hours a cell, 31 cells)
 	$(call LSS,lambda_,cifar100 miniimagenet)
-lss-figure6: $(READY) ## the soft penalty alone, and its weight on Superclass (3 to 20 hours a cell, 26 cells)
+lss-figure6: $(READY) ## the soft penalty alone, and its weight on Superclass (3 to 20 hours a cell, 30 cells)
 	($(call LSS,soft_,$(THREE))); first=$$?; $(call TABLE,lss_lambda_superclass) && exit $$first

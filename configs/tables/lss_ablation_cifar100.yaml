@@ -1,5 +1,6 @@
 title: Projection paper, Table 2, Split CIFAR-100
 include: [shared/lss_on_cifar100.yaml, shared/lss_ablation.yaml]
+short: {data.first_tasks: 3, model.epochs: 5}
 rows:
   sgp_sgp:
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}

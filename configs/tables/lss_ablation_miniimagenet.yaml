@@ -18,3 +18,17 @@ rows:
     published: {acc: 62.83, acc_std: 0.33, bwt: -1.12, bwt_std: 0.98}
   control:
     set: {model.soft.alpha: 5, model.hard.alpha: 5}
+  trgp: # the last three rows are from the paper's Table 1, and are here for this table's cheaper short protocol
+    label: TRGP
+    set: &trust_region
+      model.trust_region.examples: 500
+      model.trust_region.layers: [0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 13, 14, 15, 16, 18, 19]
+    published: {acc: 61.78, acc_std: 0.6, bwt: -0.5, bwt_std: 0.6}
+  lss_trgp: # with the λ that LSS + SGP chose on validation data in lss_miniimagenet's short protocol
+    label: LSS + TRGP, λ = 0.01
+    set: {<<: *trust_region, model.soft.alpha: 5, model.soft_weight: 0.01}
+    published: {acc: 66.03, acc_std: 0.93, bwt: -0.62, bwt_std: 0.04}
+  lss_trgp_control:
+    label: LSS + TRGP, λ = 0
+    method: lss_trgp
+    set: {<<: *trust_region, model.soft.alpha: 5, model.soft_weight: 0}

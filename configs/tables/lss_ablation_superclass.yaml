@@ -1,5 +1,6 @@
 title: Projection paper, Table 2, CIFAR-100 Superclass
 include: [shared/lss_on_superclass.yaml, shared/lss_ablation.yaml]
+short: {data.first_tasks: 3, model.epochs: 5}
 rows:
   sgp_sgp:
     set: {model.soft.alpha: 3, model.hard.alpha: 3}
@@ -15,3 +16,7 @@ rows:
     published: {acc: 59.05, acc_std: 0.21, bwt: -1.4, bwt_std: 0.51}
   control:
     set: {model.soft.alpha: 10, model.hard.alpha: 3}
+  lss_sgp_mean:
+    label: LSS soft, SGP hard, mean, λ = 1
+    method: lss_sgp
+    set: {model.soft.alpha: 10, model.hard.alpha: 3, model.soft_reduction: mean, model.soft_weight: 1}

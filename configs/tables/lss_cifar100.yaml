@@ -62,11 +62,25 @@ rows:
   lss_trgp:
     set: {<<: *bases, model.soft.alpha: 10}
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
-    published: {acc: 78.05, acc_std: 0.44, bwt: -0.47, bwt_std: 0.01}
+    published: &lss_trgp {acc: 78.05, acc_std: 0.44, bwt: -0.47, bwt_std: 0.01}
   lss_sgp:
     set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 10}
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
-    published: {acc: 76.62, acc_std: 0.09, bwt: -1.22, bwt_std: 0.05}
+    published: &lss_sgp {acc: 76.62, acc_std: 0.09, bwt: -1.22, bwt_std: 0.05}
+  lss_trgp_control: # shows how much of LSS + TRGP's gain comes from its higher rate
+    set: {<<: *bases, model.soft.alpha: 10}
+  lss_sgp_control:
+    set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 10}
+  lss_trgp_mean: # the paper's own λ, which only the mean over entries can bear
+    label: LSS + TRGP, mean, λ = 1
+    method: lss_trgp
+    set: {<<: *bases, model.soft.alpha: 10, model.soft_reduction: mean, model.soft_weight: 1}
+    published: *lss_trgp
+  lss_sgp_mean:
+    label: LSS + SGP, mean, λ = 1
+    method: lss_sgp
+    set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 10, model.soft_reduction: mean, model.soft_weight: 1}
+    published: *lss_sgp
   dfsgp: # not in the paper: the settings and figures are from its authors' log
     label: DFSGP
     set: {<<: *bases, model.threshold: 0.99, model.threshold_growth: 0, model.mixup_weight: 0.001}

@@ -64,17 +64,31 @@ rows:
     set: {<<: *bases, model.hard.alpha: 1}
     published: {acc: 62.83, acc_std: 0.33, bwt: -1.12, bwt_std: 0.98}
   lss_trgp:
-    set:
+    set: &with_trgp
       <<: *bases
       model.trust_region.examples: 500
       model.trust_region.layers: [0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 13, 14, 15, 16, 18, 19]
       model.soft.alpha: 5
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
-    published: {acc: 66.03, acc_std: 0.93, bwt: -0.62, bwt_std: 0.04}
+    published: &lss_trgp {acc: 66.03, acc_std: 0.93, bwt: -0.62, bwt_std: 0.04}
   lss_sgp:
     set: {<<: *bases, model.soft.alpha: 5, model.hard.alpha: 5}
     choose: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
-    published: {acc: 67.45, acc_std: 0.75, bwt: -0.1, bwt_std: 0.83}
+    published: &lss_sgp {acc: 67.45, acc_std: 0.75, bwt: -0.1, bwt_std: 0.83}
+  lss_trgp_control:
+    set: *with_trgp
+  lss_sgp_control: # shows how much of LSS + SGP's gain comes from its larger α
+    set: {<<: *bases, model.soft.alpha: 5, model.hard.alpha: 5}
+  lss_trgp_mean: # the paper's own λ, which only the mean over entries can bear
+    label: LSS + TRGP, mean, λ = 1
+    method: lss_trgp
+    set: {<<: *with_trgp, model.soft_reduction: mean, model.soft_weight: 1}
+    published: *lss_trgp
+  lss_sgp_mean:
+    label: LSS + SGP, mean, λ = 1
+    method: lss_sgp
+    set: {<<: *bases, model.soft.alpha: 5, model.hard.alpha: 5, model.soft_reduction: mean, model.soft_weight: 1}
+    published: *lss_sgp
   dfsgp: # not in the paper: the settings and figures are from its authors' log
     label: DFSGP
     set: {<<: *bases, model.threshold: 0.97}

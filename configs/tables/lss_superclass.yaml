@@ -4,6 +4,7 @@ without: [owm]
 benchmark: cifar100_superclass
 note: On the scrambled pixel layout that the published figures come from.
 set: {data.scrambled: true}
+short: {data.first_tasks: 3, model.epochs: 5}
 rows:
   joint:
     published: {acc: 61.0, acc_std: 0.2}
@@ -60,3 +61,7 @@ rows:
   lss_sgp:
     set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 3}
     published: {acc: 59.51, acc_std: 0.06, bwt: -1.76, bwt_std: 0.03}
+  lss_trgp_control:
+    set: {<<: *bases, model.trust_region.layers: [0, 1], model.soft.alpha: 10}
+  lss_sgp_control:
+    set: {<<: *bases, model.soft.alpha: 10, model.hard.alpha: 3}

@@ -17,6 +17,8 @@ rows:
   ranpac:
     label: RanPAC's head, width 10,000
     set: {model.width: 10000}
+  whitened_means:
+    label: Whitened means, the default learner's head
   class_means_as_published:
     label: Class means, RanPAC's preprocessing
     method: class_means

@@ -11,10 +11,10 @@ rows:
   er:
     published: {acc: 56.7, forgetting: 53.3}
   derpp:
-    choose: {model.alpha: [0.1, 0.5, 2, 8], model.beta: [0.5, 2, 8]}
+    choose: {model.alpha: [2, 8, 32, 128, 512], model.beta: [2, 8, 32]}
     published: {acc: 65.9, forgetting: 42.0}
   lwf_probes:
-    choose: {model.strength: [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000]}
+    choose: {model.strength: [1, 30, 300, 3000, 10000, 30000, 100000]}
     published: {acc: 80.3, acc_std: 1.4, forgetting: 23.9, forgetting_std: 1.8}
   spectral_k10:
     label: Spectral, k = 10, μ = 10

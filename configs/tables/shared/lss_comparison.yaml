@@ -17,3 +17,5 @@ rows:
   sgp: {label: SGP}
   lss_trgp: {label: LSS + TRGP}
   lss_sgp: {label: LSS + SGP}
+  lss_trgp_control: {label: 'LSS + TRGP, λ = 0', method: lss_trgp, set: {model.soft_weight: 0}}
+  lss_sgp_control: {label: 'LSS + SGP, λ = 0', method: lss_sgp, set: {model.soft_weight: 0}}

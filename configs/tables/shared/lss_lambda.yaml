@@ -12,3 +12,9 @@ rows:
     series: Appendix D.4
     set: {model.soft_squared: false}
     sweep: {model.soft_weight: [0.001, 0.01, 0.1, 1]}
+  mean:
+    label: λ = {value}, mean over entries
+    method: lss_sgp
+    series: Mean over entries
+    set: {model.soft_reduction: mean}
+    sweep: {model.soft_weight: [1, 10, 50, 150]}

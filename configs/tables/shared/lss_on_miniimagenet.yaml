@@ -5,4 +5,4 @@ set:
   model.threshold_growth: 0
   model.basis_examples: 100
   model.layer_examples: [10, 10, 10, 10, 10, 10, 10, 10, 10, 50, 50, 50, 50, 100, 100, 100, 100, 100, 100, 100]
-short: {data.first_tasks: 5, model.epochs: 10}
+short: {data.first_tasks: 3, model.epochs: 5, data.image_size: 32}
