@@ -110,6 +110,8 @@ best-replay: $(READY) ## replay methods at 200 stored examples, on MNIST and the
 	$(foreach name,$(or $(ON),mnist fashion_mnist),$(call TABLE,replay_$(name)) &&) true
 streams: $(READY) ## the B50, blurry and PACS streams, reduced; ON=b50, blurry or pacs (7 minutes)
 	$(foreach name,$(or $(ON),b50 blurry pacs),$(call TABLE,streams_$(name)) &&) true
+adapters-predictor: $(READY) ## the predictor on each adapter method, at a small size (6 minutes)
+	$(call TABLE,adapters_predictor)
 adapters-vit: $(READY) ## adapting ViT-B/16 as published; ON=cifar100 or imagenet_r (needs a GPU; SHORT=1 takes seconds a cell)
 	status=0; $(foreach name,$(or $(ON),cifar100 imagenet_r),$(call TABLE,adapters_vit_$(name)) || status=1;) exit $$status
 lss-table1: $(READY) ## its 16 methods, DFSGP and controls; ON=cifar100, superclass or miniimagenet (1 to 20 hours a cell, 600 cells)

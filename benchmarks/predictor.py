@@ -1,5 +1,7 @@
-"""Time the predictor beside the dense formula, and feature extraction beside a plain timm loop."""
+"""The predictor's speed, how far it holds under batch norm, and feature extraction beside a plain timm loop."""
 
+import argparse
+import copy
 import time
 
 import timm
@@ -7,11 +9,16 @@ import torch
 import torch.nn.functional as F
 from common import print_heading, print_row
 from PIL import Image
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from cllight import machine
 from cllight.data.feature_cache import extract
-from cllight.networks import Backbone
-from cllight.ntk import Training, predict_drift
+from cllight.data.sources import load_dataset
+from cllight.networks import CNN, MLP, Backbone, Classifier, LoRA, ReducedResNet18
+from cllight.networks.trunk import Below
+from cllight.ntk import Linearised, Training, agreement, predict_drift
 from cllight.runs import process
 
 FEATURES, CLASSES = 768, 100
@@ -51,6 +58,70 @@ def predictor():
         print_row(count, *cells)
 
 
+class AboveTrunk(nn.Module):
+    """What a step runs once the activations below the adapter are cached."""
+
+    def __init__(self, net):
+        super().__init__()
+        self.net = net
+
+    def forward(self, activations):
+        return self.net.head(self.net.body.above(Below(activations, {}, None)))
+
+
+def classifier(body, x):
+    return Classifier(body, x[:2], 10, [0.0], [1.0])
+
+
+def linearised_pass():
+    """Forwards and backwards. torch counts no operations in its fused attention, so that is written out to count."""
+    digits, photos, large = torch.rand(128, 1, 28, 28), torch.rand(128, 3, 32, 32), torch.rand(16, 3, 112, 112)
+    adapted = classifier(
+        Backbone("vit_small_patch14_dinov2.lvd142m", 0, 112, {"pretrained": False}, adapter=LoRA()), large
+    )
+    cases = {
+        "MLP": (classifier(MLP(), digits), digits),
+        "CNN": (classifier(CNN(), photos), photos),
+        "DINOv2 ViT-S, LoRA in four blocks": (AboveTrunk(adapted), adapted.body.below(large).activations),
+    }
+    print_heading("Network", "Products, against a plain pass", "Time, against a plain pass")
+    for name, (network, x) in cases.items():
+        costs = []
+        for model in (network, Linearised(network)):
+            with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+                model(x).sum().backward()
+            costs.append((counter.get_total_flops(), timed(lambda model=model, x=x: model(x).sum().backward(), 3)[0]))
+        print_row(name, *(f"{linear / plain:.2f}×" for plain, linear in zip(*costs, strict=True)))
+
+
+def train(network, x, y, lr, epochs):
+    optimizer = torch.optim.Adam(network.parameters(), lr)
+    for _ in range(epochs):
+        for batch in torch.randperm(len(y)).split(32):
+            optimizer.zero_grad()
+            F.cross_entropy(network(x[batch]), y[batch]).backward()
+            optimizer.step()
+    return network.eval()
+
+
+def batch_norm():
+    """MNIST's 0 and 1, then 2 and 3, on 480 images each. In eval mode the statistics are held, as the formulas do."""
+    torch.manual_seed(0)
+    data = load_dataset("mnist")
+    x, y = torch.tensor(data.x_train[:3000]).view(-1, 1, 28, 28) / 255, torch.tensor(data.y_train[:3000]).long()
+    old, new = ((x[y // 2 == task][:480], y[y // 2 == task][:480]) for task in (0, 1))
+    blocks = [(nn.Conv2d(*widths, 3, 2), nn.BatchNorm2d(widths[1]), nn.ReLU()) for widths in ((1, 16), (16, 32))]
+    bodies = {"two convolutions": nn.Sequential(*blocks[0], *blocks[1]), "ResNet-18, width 8": ReducedResNet18(8)}
+    print_heading("Network", "Rate", "Centred cosine, statistics held", "Statistics modelled")
+    for name, body in bodies.items():
+        network = train(classifier(body, x), *old, 1e-3, 4)
+        before = network(old[0][:100])
+        for lr in (1e-3, 1e-4, 1e-5):
+            models = copy.deepcopy(network).train(), Linearised(network).eval(), Linearised(network).train()
+            real, *predicted = ((train(model, *new, lr, 2)(old[0][:100]) - before).detach() for model in models)
+            print_row(name, f"{lr:.0e}", *(f"{agreement(drift, real)['centred_cosine']:.2f}" for drift in predicted))
+
+
 @torch.inference_mode()
 def plain_loop(model, images):
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
@@ -69,6 +140,10 @@ def extraction():
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (predictor, linearised_pass, batch_norm, extraction)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
+    chosen = parser.parse_args().parts
     process.tune()
-    predictor()
-    extraction()
+    for name in chosen:
+        parts[name]()

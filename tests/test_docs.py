@@ -61,10 +61,12 @@ def test_the_script_gives_what_the_command_gives():
 
 def test_the_predictor_page():
     names = {}
-    exec(blocks("predictor.md", "python")[0], names)
+    for block in blocks("predictor.md", "python"):
+        exec(block, names)
+    assert names["agreement"](names["predicted"], names["realised"])["centred_cosine"] > 0.9
     assert [drift.shape for drift in names["after_each"]] == [(10, 3)] * 2
     main(commands("predictor.md")[0][1:])
-    assert only_run()["tasks"][1]["prediction"]["last_layer_finite_time"]["cosine"] > 0.9
+    assert only_run()["tasks"][1]["prediction"]["network_trial"]["cosine"] > 0.9
 
 
 def test_the_recipes_example():
@@ -185,7 +187,7 @@ def test_every_table_has_valid_rows_and_runs(stand_ins, name):
     tiny += ["--trainer.enable_checkpointing=false", "--trainer.accelerator=cpu"]
     if "frozen" in last.benchmark or name.startswith("streams"):
         tiny += [*SMALL_BACKBONE, *["--model.width=64"] * ("ranpac" in last.method)]
-    if name.startswith("adapters_vit"):
+    if name.startswith(("adapters_vit", "adapters_predictor")):
         tiny += [*SMALL_BACKBONE, "--model.network.name=test_vit", *["--model.width=64"] * ("ranpac" in last.method)]
     if "AlexNet" in yaml.safe_load((ROOT / last.benchmark).read_text())["model"]["init_args"]["network"]["class_path"]:
         tiny.append("--model.fisher_examples=2")

@@ -57,6 +57,7 @@ def test_diagnostics(data, method):
     options = ["--model.diagnostics=Diagnostics", *(f"--model.diagnostics.{each}" for each in settings)]
     fit(data, "run", method, *BRIEF, *options, logged=method == "spectral", network="cllight.networks.MLP")
     assert abs(results("run")["tasks"][1]["prediction"]["network_converged"]["cosine"]) <= 1
+    assert results("run")["tasks"][1]["prediction"]["network_trial"]["cosine"] > 0.5
 
 
 @pytest.mark.parametrize("method", ["si", "trgp", "er", "owm", "fs_dgpm"])

@@ -20,6 +20,7 @@ from cllight import methods
 from cllight.callbacks import TaskCallback
 from cllight.callbacks.diagnostics import Diagnostics
 from cllight.data import TaskStream
+from cllight.engine.phases import Solve, Train
 from cllight.errors import CllightError
 from cllight.methods import Method
 from cllight.networks import Backbone, LoRA
@@ -214,20 +215,57 @@ def test_trials_leave_no_trace_and_do_not_see_the_runs_draws(data, name):
     kind, settings = PROTECTED[name]
     network = {"own": smooth, "lora": adapted}.get(name, Tiny)
     settings = settings | {"schedule": "plateau", "stream": {"first_tasks": 3 if name == "own" else 2}}
+    linearised = "body" if name == "bic" else "network"
     plain = learnt(data, kind, network, **settings)
-    watched = learnt(data, kind, network, **settings, diagnostics=watching("network", "rerun"))
+    watched = learnt(data, kind, network, **settings, diagnostics=watching(linearised, "rerun"))
     state = {name: value for name, value in plain.state_dict().items() if isinstance(value, torch.Tensor)}
     torch.testing.assert_close({name: watched.state_dict()[name] for name in state}, state, rtol=0, atol=0)
     torch.testing.assert_close(list(watched.net.parameters()), list(plain.net.parameters()), rtol=0, atol=0)
     assert watched.results()["matrix"] == plain.results()["matrix"]
     assert watched.trainer.global_step == plain.trainer.global_step
     predictions = watched.results()["tasks"][1]["prediction"]
-    assert set(predictions) == {"network_trial", "rerun_trial"} and predictions["rerun_trial"]["relative_error"] > 1e-3
+    assert f"{linearised}_trial" in predictions and predictions["rerun_trial"]["relative_error"] > 1e-3
+
+
+class Switched(nn.Module):
+    """Its key chooses the sign of the features, and the loss flips it in each task."""
+
+    def __init__(self):
+        super().__init__()
+        self.key, self.layers = nn.Parameter(torch.tensor(1e-5)), smooth()
+
+    def forward(self, x):
+        return torch.where(self.key > 0, self.layers(x), -self.layers(x))
+
+
+class Switching(Method):
+    def loss(self, batch):
+        return super().loss(batch) | {"key": (-1) ** self.task.index * self.net.body.key}
+
+
+def test_a_choice_follows_the_weights_that_make_it(data):
+    settings = {"lr": 1e-4, "first_lr": 3e-5, "diagnostics": watching("network")}
+    method = learnt(data, Switching, Switched, (), {"full_batch": True}, **settings)
+    assert method.net.body.key > 0 and method.results()["tasks"][1]["drift_by_task"][0] > 0.2
+    assert method.results()["tasks"][1]["prediction"]["network_trial"]["relative_error"] < 0.01
+
+
+def test_a_mask_on_unlearnt_classes_is_no_drift(data):
+    start = KeepStart()
+    method = learnt(data, methods.Ridge, smooth, [start], diagnostics=watching("body"))
+    probes, task = method.diagnostics.probes[0], method.results()["tasks"][1]
+    assert task["drift_by_task"] == pytest.approx([(method.net(probes) - start.net(probes))[:, :2].norm().item()])
+    assert task["prediction"]["body_trial"]["relative_error"] < 1e-9
 
 
 class HeadApart(Method):
     def loss(self, batch):
         return {"task": self.task_loss(self.net.head(self.features(batch.x)), batch.y)}
+
+
+class Refitting(Method):
+    def phases(self):
+        return [Train(), Solve(lambda: self.net.head.weight.mul_(2))]
 
 
 class WithoutForwardMode(nn.Sequential):
@@ -243,6 +281,7 @@ class WithoutForwardMode(nn.Sequential):
     [
         (Method, smooth, {"last_layer_converged", "network_trial"}, ""),
         (HeadApart, smooth, {"last_layer_converged", "body_trial"}, ""),
+        (Refitting, smooth, {"last_layer_converged", "body_trial"}, ""),
         (Method, Tiny, {"network_trial"}, "no prediction by formula"),
         (Method, lambda: WithoutForwardMode(*smooth()), {"last_layer_converged"}, "no prediction from the body trial"),
     ],

@@ -14,6 +14,7 @@ from cllight.errors import CllightError, require, require_non_negative, require_
 from cllight.internals import own_buffers
 from cllight.linalg import count_to_reach
 from cllight.memory.base import Memory, TensorList
+from cllight.model import MASKED_LOGIT
 from cllight.ntk import (
     NewTask,
     Training,
@@ -131,7 +132,7 @@ class Diagnostics(Memory, Part):
         kinds = self._trials(method) if method.task.index else ()
         for kind in kinds:
             try:
-                drift, accuracy = method.trial(kind, self, partial(self._drift, method))
+                drift, accuracy = method.learn_in_advance(kind, self, partial(self._drift, method))
             except (CllightError, RuntimeError) as error:  # such as a layer without a forward-mode derivative
                 if self.trials or kind == kinds[-1]:
                     method.notify(f"no prediction from the {kind} trial: {' '.join(str(error).split())}")
@@ -151,7 +152,7 @@ class Diagnostics(Memory, Part):
 
     def _drift(self, method: MethodView) -> Tensor:
         """Of every old task's probes, since the present task began."""
-        return torch.cat([self._logits(method, index) - before for index, before in enumerate(self.before)])
+        return torch.cat([_change(before, self._logits(method, index)) for index, before in enumerate(self.before)])
 
     def on_task_end(self, method: MethodView) -> None:
         task, own = method.task.index, method.probe_images()
@@ -167,7 +168,7 @@ class Diagnostics(Memory, Part):
             return
         self.realised.replace([self._drift(method)])
         drifts = self.realised[0].split([len(before) for before in self.before])
-        since_learnt, first_modes = self._logits(method, 0) - self.first[0], self.first[1]
+        since_learnt, first_modes = _change(self.first[0], self._logits(method, 0)), self.first[1]
         inside, outside = split_drift(since_learnt, first_modes[..., : self.k])
         angles = principal_angles(first_modes[..., : self.k], modes[..., : self.k])
         energy = energy_by_mode(since_learnt, first_modes).cumsum(0).tolist()
@@ -233,6 +234,11 @@ class Diagnostics(Memory, Part):
                 "Drift of old logits over the last task", "realised", "predicted", clouds, True
             )
         return pictures
+
+
+def _change(before: Tensor, after: Tensor) -> Tensor:
+    """A closed-form head masks the classes that it has yet to learn. Lifting that mask is no drift."""
+    return (after - before).masked_fill(torch.minimum(before, after) < MASKED_LOGIT / 2, 0)
 
 
 def _modes_needed(drift: Tensor, modes: Tensor) -> int | None:

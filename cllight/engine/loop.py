@@ -19,7 +19,7 @@ from cllight.engine.contract import Learning
 from cllight.engine.idle_hooks import skip_idle_hooks
 from cllight.engine.new_classes import widen_memories
 from cllight.engine.own_state import OwnState
-from cllight.engine.phases import Solve, Train
+from cllight.engine.phases import Phase, Solve, Train
 from cllight.engine.training import Training, epoch_steps
 from cllight.errors import DivergedError, require
 from cllight.internals import copy_all_, count_step
@@ -178,10 +178,7 @@ class TaskLoop:
         while not self.training and self._has_tasks_left():
             if not self._prepared:
                 self._start_task()
-            with self._boundary("phases"):
-                phases = self.method.phases()
-            known = isinstance(phases, list | tuple) and all(isinstance(phase, Train | Solve) for phase in phases)
-            require(known, "phases must return a list of Train and Solve")
+            phases = self._phases()
             self._phase_count = len(phases)
             phase = phases[self.cursor.phase] if self.cursor.phase < len(phases) else Solve(lambda: None)
             if isinstance(phase, Train):
@@ -192,6 +189,13 @@ class TaskLoop:
                     self._settle()
                 self._end_phase()
         self.method.trainer.should_stop |= self.cursor.task >= self.method.stream.stop
+
+    def _phases(self) -> Sequence[Phase]:
+        with self._boundary("phases"):
+            phases = self.method.phases()
+        known = isinstance(phases, list | tuple) and all(isinstance(phase, Train | Solve) for phase in phases)
+        require(known, "phases must return a list of Train and Solve")
+        return phases
 
     def _has_tasks_left(self) -> bool:
         return self.cursor.task < self.method.stream.stop

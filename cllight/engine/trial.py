@@ -1,8 +1,9 @@
 """Learn the coming task on a linearised network, by the method's own steps, and then take everything back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -13,12 +14,14 @@ from cllight.callbacks.base import Outcome, TrialKind
 from cllight.engine import records
 from cllight.engine.bookmarks import bookmark_draws, bookmark_everything
 from cllight.engine.loop import TaskLoop
-from cllight.engine.phases import Train
+from cllight.engine.phases import Phase, Solve, Train
 from cllight.errors import require
 from cllight.internals import as_if_fitting
 from cllight.networks import Backbone
 from cllight.ntk.linearised import Expansion
 from cllight.seeding import derive_seed
+
+ONLY_BODY = "so only the body can be linearised"
 
 
 class Trial(TaskLoop):
@@ -31,11 +34,13 @@ class Trial(TaskLoop):
         self.history, self._prepared, self._has_ended = real.history, True, False
         method, net = self.method, self.method.model.net
         self.expansion = Expansion(net, () if kind == "network" else (net.expansion, net.head))
-        # Lightning has put the method's own callbacks among the user's, which may log, save or stop.
+        # Only the method's own callbacks. The user's, and any of Lightning's, may log, save or stop.
         own = self.module.configure_callbacks()
         kinds = set(map(type, own if isinstance(own, list | tuple) else [own]))
+        kinds = {each for each in kinds if not each.__module__.startswith("lightning.")}
         self.callbacks = [callback for callback in super()._listeners() if type(callback) in kinds]
         self.parts = [part for part in method.parts if part is not watcher]
+        self.choosing: set[Tensor] = set()
 
     @property
     def _seed(self) -> int:
@@ -45,6 +50,8 @@ class Trial(TaskLoop):
         """``read`` is called where callbacks would see the task's end."""
         method = self.method
         with self._taken_back(), self._linearised():
+            with self._boundary("look"):
+                self.choosing = self._without_jacobian()
             self._go_to_next_training()
             while self.training:
                 self._run_epoch()
@@ -76,7 +83,7 @@ class Trial(TaskLoop):
     def _linearised(self) -> Iterator[None]:
         def require_whole_pass(*_: Any) -> None:
             whole = self.kind != "network" or self.expansion.is_running or not self.expansion.anchors
-            require(whole, "this method runs the head apart from the body, so only the body can be linearised")
+            require(whole, f"this method runs the head apart from the body, {ONLY_BODY}")
 
         model = self.method.model
         with (
@@ -86,11 +93,32 @@ class Trial(TaskLoop):
         ):
             yield
 
+    def _phases(self) -> Sequence[Phase]:
+        """A head that is solved on the moved features would be applied, linearised, to the features at the start."""
+        phases = super()._phases()
+        refits = any(isinstance(first, Train) and isinstance(then, Solve) for first, then in pairwise(phases))
+        require(not refits or self.kind != "network", f"this method solves after it trains, {ONLY_BODY}")
+        return phases
+
     def _begin_training(self, phase: Train) -> None:
         super()._begin_training(phase)
         if self.kind != "rerun":
             # Frozen weights too, since an adapter may be merged into them.
-            self.expansion.anchor([*self.method.trained, *self.method.model.net.parameters()])
+            weights = [*self.method.trained, *self.method.model.net.parameters()]
+            self.expansion.anchor(weight for weight in weights if weight not in self.choosing)
+
+    @torch.enable_grad()
+    def _without_jacobian(self) -> set[Tensor]:
+        """Weights that only make choices, as prompts' keys do. They act as they are, or no choice could change."""
+        model = self.method.model
+        weights, total = [weight for weight in model.net.parameters() if weight.requires_grad], torch.zeros(())
+        for training in (False, True):
+            with model.net.mode(dropout=training):
+                total = total + model.net(model.example.to(self.method.device)).sum()
+        if not total.requires_grad:
+            return set(weights)
+        slopes = torch.autograd.grad(total, weights, allow_unused=True)
+        return {weight for weight, slope in zip(weights, slopes, strict=True) if slope is None}
 
     def _run_epoch(self) -> None:
         """Through Lightning's hooks, which a method may have overridden."""

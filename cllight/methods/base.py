@@ -478,7 +478,7 @@ class Method(LightningModule, metaclass=RemembersArguments):
     def acts_at_task_end(self) -> bool:
         return type(self).on_task_end is not Method.on_task_end
 
-    def trial(self, kind: TrialKind, watcher: object, read: Callable[[], Tensor]) -> Outcome:
+    def learn_in_advance(self, kind: TrialKind, watcher: object, read: Callable[[], Tensor]) -> Outcome:
         return Trial(self.loop, kind, watcher).run(read)
 
     def replays_as_graph(self) -> bool:

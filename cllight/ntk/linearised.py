@@ -4,6 +4,7 @@ One forward-mode pass gives both terms. Only the second depends on θ, so every 
 """
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -46,6 +47,8 @@ class Expansion(TorchFunctionMode):
         self.rules = RULES | {F.batch_norm: RunningStatistics().batch_norm}
         self._places: dict[str, Anchor] = {}
         self._duals: dict[int, tuple[Tensor, Tensor]] | None = None  # a dictionary during a pass
+        with warnings.catch_warnings(action="ignore"), dual_level():  # on first use, torch warns of its own imports
+            make_dual(torch.zeros(()), torch.zeros(()))
 
     def anchor(self, weights: Iterable[Tensor]) -> None:
         """At their present values, unless they have an anchor. A frozen weight counts only once it has been changed."""

@@ -65,7 +65,7 @@ def _use_the_cpus_autocast():
 
 
 # These look at the real devices and functions as they load.
-for library in ("lightning", "timm", "torch._dynamo", "torch.export"):
+for library in ("lightning", "timm", "torch._dynamo", "torch.export", "torch._decomp.decompositions_for_jvp"):
     importlib.import_module(library)
 tensors.install()
 _use_the_cpus_autocast()
