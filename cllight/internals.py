@@ -37,6 +37,11 @@ def forward_hooks(module: nn.Module) -> int:
     return len(module._forward_hooks) + len(module._forward_pre_hooks)
 
 
+def remove_forward_hooks(module: nn.Module, is_meant: Callable[[Any], bool]) -> None:
+    for key in [key for key, hook in module._forward_hooks.items() if is_meant(hook)]:
+        del module._forward_hooks[key]
+
+
 def is_transforming() -> bool:
     """Whether this is inside ``vmap``, ``jvp`` or the like, where tensors have no storage to read."""
     return torch._C._are_functorch_transforms_active()

@@ -44,3 +44,15 @@ def float64():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def no_unasked_graphs(request, monkeypatch):
+    """Converting an adapted learner takes seconds, so a test that wants that names the fixture ``converts``."""
+    if "converts" not in request.fixturenames:
+        monkeypatch.setattr("cllight.learner.learner_graph.keep_adapted_ready", lambda run: None)
+
+
+@pytest.fixture
+def converts():
+    pass

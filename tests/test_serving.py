@@ -40,7 +40,7 @@ from cllight.runs.checkpoint import AtomicCheckpointIO
 from cllight.serving import conversion, onnx_format
 from cllight.serving.database import APPLICATION_ID, FORMAT, transaction
 from cllight.serving.framing import framed
-from cllight.serving.graphs import BACKBONE_GRAPH
+from cllight.serving.graphs import BACKBONE_GRAPH, SERVING_FILES
 from cllight.serving.inputs import as_image
 from cllight.serving.runtime import Session
 from cllight.serving.stored import Choice, Network, Stored, read_stored
@@ -365,7 +365,7 @@ def test_an_export_answers_as_predict_does(learner, suffix, program, task):
 
 
 def test_the_learners_files_are_neither_overwritten_nor_taken_for_photos(learner):
-    for name in (DATABASE_FILE, f"{DATABASE_FILE}-journal", "backbone.ckpt", *conversion.SERVING_FILES):
+    for name in (DATABASE_FILE, f"{DATABASE_FILE}-journal", "backbone.ckpt", *SERVING_FILES):
         assert "needs it" in refusal(["export", "animals", f"animals/{name}", "--force"])
     for words, cause in (([], "give the FILE"), (["x.pt2", "--serving"], "no FILE")):
         assert cause in refusal(["export", "animals", *words])

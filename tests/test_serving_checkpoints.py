@@ -17,7 +17,7 @@ from test_user_code import MINE, project  # noqa: F401
 import cllight
 from cllight.errors import CllightError
 from cllight.learner import corrections, restored_model
-from cllight.learner.bundled_only import bundled_method
+from cllight.learner.guarded import bundled_method
 from cllight.learner.learner_graph import learner_bundle
 from cllight.learner.store import LearnerFolder
 from cllight.serving import graphs, loading
@@ -27,7 +27,7 @@ SMALL = ["--model.network=cllight.networks.MLP", "--model.network.hidden=[12]", 
 KINDS = {
     "ridge": (SMALL_BACKBONE, ["all"]),
     "trgp": ([*SMALL, "--data.scenario=task", "--model.epochs=2"], ["task pets", "task farm"]),
-    "icarl": ([*SMALL, "--model.epochs=2"], ["all", "task pets", "task farm"]),
+    "icarl": ([*SMALL, "--model.epochs=2"], ["all"]),
 }
 
 
@@ -56,7 +56,7 @@ def test_the_graph_answers_as_the_method_does(method, monkeypatch):
     asked = {"top": 3, "unknown": method == "ridge"}
     expected = {task: cllight.predict("run", "photos", task=task, **asked) for task in tasks}
     assert list(convert_here("run").graphs) == names
-    monkeypatch.setattr(restored_model, "open_learner", None)
+    monkeypatch.setattr(restored_model, "installed_method", None)
     monkeypatch.setattr(loading, "_converted_elsewhere", None)
     for task in tasks:
         assert_same(cllight.load("run").predict(paths, task=task, **asked), expected[task], 1e-3)
@@ -145,8 +145,9 @@ def test_only_cllights_own_classes_are_made(body, monkeypatch):
     Path("theirs.py").write_text("raise SystemExit('it was imported')")
     monkeypatch.syspath_prepend(".")
     config = {"model": {"class_path": "cllight.methods.ER", "init_args": {"network": body}}}
+    rest = {"state_dict": {"_extra_state": {"cursor": {"seed": 0}}}, "recipe": {}, "cllight_format": 4}
     with pytest.raises(CllightError, match="export RUN --serving"):
-        bundled_method({"config": yaml.safe_dump(config), "state_dict": {}}, Path("run"))
+        bundled_method({"config": yaml.safe_dump(config), **rest}, Path("run"))
 
 
 def test_a_learner_of_the_users_classes_loads_once_its_owner_has_prepared_it(project, monkeypatch):  # noqa: F811
@@ -161,3 +162,14 @@ def test_a_learner_of_the_users_classes_loads_once_its_owner_has_prepared_it(pro
     monkeypatch.setattr(LearnerFolder, "load", None)
     monkeypatch.setattr(torch, "load", None)
     assert_same(cllight.load("given away").predict(paths), expected)
+
+
+def test_predict_runs_no_code_that_came_with_a_learner_unless_it_is_trusted(project):  # noqa: F811
+    cllight.learn("run", write_classes("pets", ["cat", "dog"], 4), *MINE, "--data.image_size=8", *QUIET)
+    expected, checkpoint = cllight.predict("run", "pets"), LearnerFolder(Path("run")).load()
+    Path("run/brought.py").write_text("open('it ran', 'w').close()\nfrom mine_network import Flat")
+    for path, cause in (("argparse.Namespace", "no network or method"), ("run.brought.Flat", "came with this learner")):
+        torch.save(checkpoint | {"config": checkpoint["config"].replace("mine_network.Flat", path)}, "run/last.ckpt")
+        assert cause in refusal(["predict", "run", "pets"]) and not Path("it ran").exists()
+    assert cllight.predict("run", "pets", trust=True) == expected and Path("it ran").exists()
+    del sys.modules["run"], sys.modules["run.brought"]

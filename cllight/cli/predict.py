@@ -27,11 +27,12 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--keep", metavar="PERCENT", type=float, help="the share of known images that --unknown still names (95)"
     )
+    parser.add_argument("--trust", action="store_true", help="let the learner run any code that it names or brings")
     chosen = parser.parse_args(arguments)
     with loading_libraries():
         from cllight.learner.predict import predictions
 
-        options = {name: getattr(chosen, name) for name in ("task", "top", "unknown", "keep")}
+        options = {name: getattr(chosen, name) for name in ("task", "top", "unknown", "keep", "trust")}
         question, answers = predictions(chosen.run, *chosen.paths, **options)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -55,6 +55,7 @@ class FolderStream(Stream):
         crop_scale: Stretch a random box of each training image to full size; the least and greatest share of its area.
         colour_jitter: How far brightness, contrast, saturation and hue may change. Later ones can be left off.
         mixup: α. Above 0, each training example is mixed with another of its batch.
+        views: Give each image this many fixed augmentations, which a partly trained backbone can cache.
     """
 
     sample: Sample  # the training examples that a closed-form head is scored on, each left out in turn
@@ -74,11 +75,13 @@ class FolderStream(Stream):
         crop_scale: list[float] | None = None,
         colour_jitter: list[float] | None = None,
         mixup: float = 0.0,
+        views: int | None = None,
     ) -> None:
         recipes: dict[str, Any] = {"crop_scale": crop_scale, "colour_jitter": colour_jitter, "mixup": mixup}
         super().__init__(
             scenario, validation, batch_size, mean, std, crop_padding, flip, balances_classes=True, **recipes
         )
+        self.use_views(views)
         require_positive(image_size=image_size)
         require_non_negative(held_out=held_out)
         require({len(mean), len(std)} <= {1, 3}, "data.mean and data.std need one value or three")

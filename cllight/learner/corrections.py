@@ -14,6 +14,7 @@ from cllight.data.photo_cache import SHORT_KEY, forget_other_photos, forget_phot
 from cllight.errors import require
 from cllight.files import cache_folder
 from cllight.learner import rehearsals
+from cllight.learner.kinds import has_adapter
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.mentions import erase_from_records, rename_in_records
 from cllight.learner.reclassing import reclassed, sums_are_exact, unkept_counts, with_descriptions
@@ -28,6 +29,10 @@ NEW_LEARNER = "A learner made with no options can do this, since it keeps each p
 IN_THE_WEIGHTS = (
     "no copy of them is kept, but the weights, and what the method derived from them, still hold what was learnt; "
     "only a new learner is free of that"
+)
+IN_THE_ADAPTER = (
+    "no copy of them is kept, but the adapter was trained on them and cannot unlearn that, nor can what the method "
+    "derived from them; only a new learner is free of that"
 )
 RELABEL_REFUSAL = (
     "this learner cannot unlearn a label in the call that teaches the new one. Take the photos out with cllight undo "
@@ -187,20 +192,23 @@ def _what_remains(fit: LearnerFit, removal: Removal) -> Iterator[str]:
         yield "they were only scored on, and never learnt"
     elif not isinstance(method, ClosedForm):
         require(not parted, f"the weights cannot unlearn some photos of {parted} and keep the others. {advice}")
-        yield IN_THE_WEIGHTS
+        yield IN_THE_ADAPTER if has_adapter(method) else IN_THE_WEIGHTS
     else:
         exact, unkept = sums_are_exact(method, stream), unkept_counts(method, stream)
         require(
             not parted or (exact and not unkept[removal.parted].any()),
             f"this learner did not keep every photo, so its sums cannot lose just some of {parted}. {advice}",
         )
-        if left := int((unkept if exact else method.counts.cpu())[removal.outputs].sum()):
+        left = int((unkept if exact else method.counts.cpu())[removal.outputs].sum())
+        if left and not method.keeps_classes_apart:
             yield (
                 f"their class means are gone, but how {left} of them varied around those means remains, in one sum "
                 "with the other classes"
             )
         else:
             yield "they were taken out of the sums exactly"
+        if any(method.history[task]["steps"] for task in stream["key_tasks"][removal.images].unique().tolist()):
+            yield IN_THE_ADAPTER
 
 
 def _cache_rows_are_known(stream: StreamState, removal: Removal, by_pixels: int) -> bool:

@@ -13,9 +13,13 @@ from cllight.data.folder_stream import FolderStream
 from cllight.data.images import Framing, to_square
 from cllight.heads.scoring import Head
 from cllight.learner.destinations import EXPORT_FORMAT, EXPORT_STAMP
+from cllight.learner.guarded import is_bundled
+from cllight.learner.kinds import has_adapter
 from cllight.methods import Method, Projection
 from cllight.methods.answers import framing_of, frozen_backbone, outputs_of, scores, unlabelled
 from cllight.model import MASKED_LOGIT
+from cllight.networks.adapters.folding import fold_into_weights
+from cllight.networks.adapters.lora import LoRA
 from cllight.networks.backbone import Pretrained
 from cllight.serving.stored import Choice, Stored
 
@@ -73,8 +77,7 @@ class StoredHead(Deployed):
 class OfMethod(Deployed):
     """It takes over the method, which is of no other use afterwards."""
 
-    def __init__(self, method: Method, task: int | None, scale: float | None) -> None:
-        outputs = outputs_of(method, task)
+    def __init__(self, method: Method, outputs: list[int], scale: float | None) -> None:
         classes = [method.stream.classes[output] for output in outputs]
         side = method.stream.side if isinstance(method.stream, FolderStream) else None
         super().__init__(classes, scale, framing_of(method), frozen_backbone(method), side, method.stream.image_shape)
@@ -84,8 +87,8 @@ class OfMethod(Deployed):
 class NetworkAlone(OfMethod):
     """The network with one task's statistics and scalings written into it, and nothing that the method remembers."""
 
-    def __init__(self, method: Method, task: int | None, scale: float | None) -> None:
-        super().__init__(method, task, scale)
+    def __init__(self, method: Method, task: int | None, outputs: list[int], scale: float | None) -> None:
+        super().__init__(method, outputs, scale)
         self.net = method.net
         if isinstance(method, Projection):
             method.fold_in_trust_region(task or 0)
@@ -106,8 +109,8 @@ class WithOwnRule(OfMethod):
     subject = "this method's test rule (write x.shape[0] for len(x), and branch on no tensor's value)"
     method: Method
 
-    def __init__(self, method: Method, task: int | None, scale: float | None) -> None:
-        super().__init__(method, task, scale)
+    def __init__(self, method: Method, task: int | None, outputs: list[int], scale: float | None) -> None:
+        super().__init__(method, outputs, scale)
         vars(self)["method"], self.task = method.eval(), task
         vars(method.model)["run"] = self._run
 
@@ -132,10 +135,18 @@ class WithOwnRule(OfMethod):
                 vars(self.method)[name] = value.float()
 
 
-def deployed(method: Method, task: int | None, scale: float | None) -> Deployed:
+def deployed(method: Method, task: int | None, scale: float | None, every_head: bool = False) -> Deployed:
+    """With ``every_head``, a network that has a head for each task keeps them all."""
     folds_its_handlers = type(method).handlers in (Method.handlers, Projection.handlers)
     kind = NetworkAlone if folds_its_handlers and not method.has_own_test_rule else WithOwnRule
-    return traceable(kind(method, task, scale))
+    outputs = list(range(len(method.stream.classes))) if every_head else outputs_of(method, task)
+    model, adapter = kind(method, task, outputs, scale), method.body.adapter if has_adapter(method) else None
+    # A user's rule or handler may reach into the branches.
+    if isinstance(adapter, LoRA) and (
+        kind is NetworkAlone or (is_bundled(type(method)) and not method.handlers(task or 0))
+    ):
+        fold_into_weights(adapter, method.body)
+    return traceable(model)
 
 
 def traceable(model: Deployed) -> Deployed:

@@ -7,6 +7,7 @@ import torch
 
 from cllight.data.folder_stream import FolderStream
 from cllight.learner.assessment import assess
+from cllight.learner.kinds import has_adapter
 from cllight.learner.knowledge import Event, Info, KnownClass, KnownTask, most_confused
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.scorecard import Answers
@@ -50,7 +51,9 @@ def describe(learner: LearnerFolder) -> Info:
 
 
 def _keeps(fit: LearnerFit, stream: FolderStream) -> str:
-    parts = ["sums over the photos' features" if isinstance(fit.model, ClosedForm) else "trained weights"]
+    solves, adapts = isinstance(fit.model, ClosedForm), has_adapter(fit.model)
+    parts = ["a trained adapter"] * adapts
+    parts.append("sums over the photos' features" if solves else "its head" if adapts else "trained weights")
     form = "as features" if fit.frozen else "as small images"
     for count, purpose in (
         (sum(stream.examples_by_task()), "be scored on"),

@@ -12,6 +12,7 @@ from cllight.learner import rehearsals
 from cllight.learner.advice import NOTHING_CHANGED
 from cllight.learner.assessment import assess
 from cllight.learner.costs import NOTHING_TO_FORECAST, Forecast, compare
+from cllight.learner.kinds import only_solves
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.lessons import Request
 from cllight.learner.photos import teaching as photos
@@ -20,7 +21,6 @@ from cllight.learner.scorecard import Answers
 from cllight.learner.scores import Scorer, tell
 from cllight.learner.store import LearnerFolder
 from cllight.learner.workshop import rehearse_task
-from cllight.methods.closed_form.base import ClosedForm
 from cllight.runs.events import RunLogger
 from cllight.runs.process import library_call
 from cllight.serving.database import keeps_features
@@ -59,7 +59,7 @@ def _of_checkpoint(learner: LearnerFolder, words: list[str], request: Request, q
     old = present.datamodule
     require(any(old.examples_by_task()), NOTHING_TO_FORECAST)
     assessment, now = assess(present.restored, old)
-    solves = isinstance(present.model, ClosedForm)
+    solves = only_solves(present.model)
     shortened = quick and not solves and not present.frozen
     call = request.source.resolve(), request.name, words
     kept = None if solves or shortened else rehearsals.place_for(learner.checkpoint, call)

@@ -15,11 +15,12 @@ from cllight.engine.checkpoints import progress_of
 from cllight.errors import require
 from cllight.learner.advice import KEEP_THE_IMAGES, NOTHING_CHANGED
 from cllight.learner.assessment import Assessment, stored_assessment
+from cllight.learner.guarded import EDITED
+from cllight.learner.kinds import leaves_one_out
 from cllight.learner.scores import tell
 from cllight.learner.store import Checkpoint, LearnerFolder
 from cllight.methods import Method, WhitenedMeans
 from cllight.methods.answers import find_task
-from cllight.methods.closed_form.heads import ClosedForm
 from cllight.methods.loading import STREAM_KEY, restore_body
 from cllight.methods.same_answers import recorded_answers, require_same_answers
 from cllight.networks import Backbone
@@ -41,7 +42,7 @@ PER_TASK = {
     *(f"model.{name}" for name in ("soft_weight", "temperature", "regularisation", "threshold", "threshold_growth")),
     *(f"model.{name}" for name in ("milestones", "warmup_epochs", "replay_batch_size", "label_smoothing")),
     *(f"model.{name}" for name in ("sam_radius", "share_radius", "mixup_weight", "mixup_alpha")),
-    *(f"data.{name}" for name in ("crop_scale", "colour_jitter", "mixup")),
+    *(f"data.{name}" for name in ("crop_scale", "colour_jitter", "mixup", "views")),
     *(f"data.{name}" for name in ("held_out", "validation", "batch_size", "crop_padding", "flip")),
 }
 
@@ -74,8 +75,7 @@ class LearnerFit(Fit):
         self.device, body = self.trainer.strategy.root_device, self.model.body
         if isinstance(body, Backbone):
             body.takes_photos = True
-        # Leaving one out is exact only for the head itself.
-        self.datamodule.leaves_one_out = isinstance(self.model, ClosedForm) and not self.model.has_own_test_rule
+        self.datamodule.leaves_one_out = leaves_one_out(self.model)
         self.frozen = body if isinstance(body, Backbone) and body.frozen else None
         if config:
             changes = self.identity.changes_from(Identity.of(yaml.safe_load(config), FolderStream))
@@ -158,10 +158,7 @@ class LearnerFit(Fit):
     def restored(self) -> Method:
         """The saved method, ready to predict."""
         assert self.saved
-        refusal = self.edited_files and (
-            f"an edit of {self.edited_files} has changed this learner's answers, and it cannot learn its old tasks "
-            "again: put the code back as it was, and give the new version to a new learner"
-        )
+        refusal = self.edited_files and EDITED.format(self.edited_files)
         method = self.built
         with unless_edited(refusal):
             method.restore(self.saved, self.device)

@@ -3,27 +3,33 @@
 As a program, this writes those of the learner in its argument to standard output, for ``cllight.load``.
 """
 
+import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from cllight.data.own_output import CHECKPOINT_FILE
 from cllight.errors import CllightError, require
 from cllight.learner.assessment import Confidence, stored_assessment
-from cllight.learner.bundled_only import bundled_method
 from cllight.learner.deployed import Deployed, deployed
+from cllight.learner.guarded import bundled_method, installed_method, is_bundled
 from cllight.learner.store import Checkpoint, LearnerFolder
 from cllight.methods import Method
 from cllight.methods.answers import frozen_backbone, inputs_of, outputs_of, scores
+from cllight.methods.loading import holds_adapter
 from cllight.networks import Backbone
 from cllight.runs.process import library_call
 from cllight.serving import graphs, onnx_format
-from cllight.serving.conversion import converted_backbone, crop_of, graph_of, pictures_for
+from cllight.serving.conversion import THROUGH_TORCH, NoGraphError, converted_backbone, crop_of, graph_of, pictures_for
+from cllight.serving.loading import kept_graph
 from cllight.serving.model import Choices
 from cllight.serving.stored import Choice, Network
 
@@ -68,14 +74,34 @@ def learner_bundle(run: Path, restore: Callable[[Checkpoint], Method]) -> graphs
         description["backbone"] = asdict(_network(method.body, side))
     examples = inputs_of(method, pictures_for(pretrained, side))
     indices = task_indices(method)
-    apart = [
-        name for name in choices.task_names if not (choices.overall and _among_all(method, examples, indices[name]))
-    ]
-    converted = {
-        graphs.name_for(task): graph_of(_Logits(deployed(restore(checkpoint), indices[task], scale=None)), examples)
-        for task in ([None, *apart] if choices.overall else apart)
-    }
+    apart = [name for name in choices.task_names if not _among_all(method, examples, indices[name])]
+    if not choices.overall and apart:
+        apart = choices.task_names
+    converted = {}
+    for task in [None, *apart] if choices.overall or not apart else apart:
+        model = deployed(method or restore(checkpoint), indices[task], scale=None, every_head=task is None)
+        converted[graphs.name_for(task)], method = graph_of(_Logits(model), examples), None
     return graphs.Bundle(source, description, converted)
+
+
+@library_call()
+def keep_adapted_ready(run: Path) -> graphs.Bundle | None:
+    """A learner with an adapter keeps its graph, or the reason why it has none, to start as a frozen one does."""
+    if (kept := kept_graph(run)) or not os.access(run, os.W_OK) or not (run / CHECKPOINT_FILE).exists():
+        return kept
+    source, checkpoint = graphs.checkpoint_source(run), LearnerFolder(run).load()
+    if not holds_adapter(checkpoint):
+        return None
+    try:
+        bundle = learner_bundle(run, partial(installed_method, run=run, device=torch.device("cpu")))
+    except NoGraphError as error:
+        logging.getLogger("cllight").warning(f"{error}, {THROUGH_TORCH}")
+        bundle = graphs.Bundle(source, {"failure": str(error)}, {})
+    except CllightError:  # predict says why, when it meets the same
+        return None
+    with suppress(CllightError, OSError):
+        graphs.keep_learner_graph(run, bundle)
+    return bundle
 
 
 def _network(backbone: Backbone, side: int) -> Network:
@@ -84,11 +110,15 @@ def _network(backbone: Backbone, side: int) -> Network:
 
 
 def _among_all(method: Method, examples: Tensor, task: int | None) -> bool:
-    """Whether a task's scores are just some of those for all classes. A rule of its own may look at the task."""
-    if method.has_own_test_rule:
+    """Whether a task's scores are just some of those for all classes. A user's rule may look at the task."""
+    separate = method.model.heads.separate
+    if separate and (method.has_own_test_rule or type(method).handlers is not Method.handlers):
         return False
-    places = torch.searchsorted(torch.tensor(outputs_of(method, None)), torch.tensor(outputs_of(method, task)))
-    return torch.equal(scores(method, examples, task), scores(method, examples, None)[:, places])
+    if method.has_own_test_rule and not is_bundled(type(method)):
+        return False
+    with torch.no_grad(), method.inference(0, "stored"):
+        of_all = method(examples) if separate else scores(method, examples, None)
+    return torch.equal(scores(method, examples, task), of_all[:, outputs_of(method, task)])
 
 
 @library_call()

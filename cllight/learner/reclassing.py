@@ -31,6 +31,8 @@ def sums_are_exact(method: ClosedForm, stream: StreamState) -> bool:
 
     Reweighing a class whose examples are not all kept scales the spread of every class.
     """
+    if method.keeps_classes_apart:
+        return True
     outputs = torch.tensor([output for task in stream["tasks"] for output in task["outputs"]])
     recurring = outputs.bincount(minlength=len(stream["classes"])) > 1
     return not stream["sums_are_approximate"] and not unkept_counts(method, stream)[recurring].any()
@@ -54,8 +56,8 @@ def reclassed(fit: LearnerFit, removal: Removal, classes: ClassMap, names: list[
     after = LearnerFit(fit.learner, checkpoint, fit.options, fit.workshop)
     reindex_saved(checkpoint["state_dict"], after.built, classes)
     method = after.restored
-    if isinstance(method, ClosedForm):
-        method.solve_again()
+    if solve_again := getattr(method, "solve_again", None):
+        solve_again()
     assessment = assess(method, after.datamodule)[0]
     changed["assessment"] = assessment.state()
     checkpoint["state_dict"] = method.state_dict()
@@ -85,7 +87,7 @@ def _take_out(method: ClosedForm, fit: LearnerFit, removal: Removal, classes: Cl
     merged = [output for source in classes.sources if len(source) > 1 for output in source]
     # From scaled sums, more would be taken than an example left there. Its class's mean goes all the same.
     method.prepare_change(classes, fit.datamodule.sample, (removal.sample & exact).to(fit.device))
-    return not exact or bool(unkept[merged].any())
+    return not method.keeps_classes_apart and (not exact or bool(unkept[merged].any()))
 
 
 def _require_known_state(method: Method, checkpoint: Checkpoint) -> None:

@@ -3,7 +3,7 @@
 import pkgutil
 import random
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from cllight.data import Stream, TaskStream
 from cllight.data.base import require_same_tasks
 from cllight.data.folder_stream import FolderStream
 from cllight.data.layout import DataNeededError, SavedStream
+from cllight.data.own_output import BACKBONE_FILE
 from cllight.engine.checkpoint_file import load_checkpoint
 from cllight.engine.checkpoints import Checkpoint, progress_of, why_not_resumable
 from cllight.engine.upgrade import FORMAT, FORMAT_KEY, upgrade
@@ -26,9 +27,9 @@ from cllight.errors import CllightError, require
 from cllight.methods.answers import frozen_backbone
 from cllight.methods.same_answers import recorded_answers, require_same_answers
 from cllight.networks.backbone import Backbone
-from cllight.networks.timm_body import continue_from, timm_parts
+from cllight.networks.timm_body import BODY_PREFIX, continue_from, timm_parts
 
-STREAM_KEY, BACKBONE_FILE = "FolderStream", "backbone.ckpt"  # only a learner has them
+STREAM_KEY = "FolderStream"  # only a learner has it
 Config = dict[str, Any]
 
 
@@ -93,13 +94,17 @@ def rebuild(
     device: torch.device,
     stream: Stream | None = None,
     arguments: Mapping[str, Any] | None = None,
+    make: Callable[[], Any] | None = None,
 ) -> Any:
-    """Reads the data set only where the checkpoint has no layout, or the method cannot be built without examples."""
+    """Reads the data set only where the checkpoint has no layout, or the method cannot be built without examples.
+
+    ``make`` gives the bare method, in place of the parser.
+    """
     seed = progress_of(checkpoint)["cursor"]["seed"]
     config, recipe = config_of(checkpoint), checkpoint["recipe"]
     with isolate_rng(include_cuda=torch.cuda.is_initialized()):
         _seed_as_the_run_did(seed)
-        method = _make(asked, config.get("model"), recipe["method"], arguments or {})
+        method = make() if make else _make(asked, config.get("model"), recipe["method"], arguments or {})
         method.cursor.seed = seed
         restore_body(method.body, checkpoint, home)
         try:
@@ -108,7 +113,7 @@ def rebuild(
         except DataNeededError:
             if stream or not _stream_arguments(config, recipe):
                 raise
-            return rebuild(asked, checkpoint, home, device, benchmark_stream(checkpoint, device), arguments)
+            return rebuild(asked, checkpoint, home, device, benchmark_stream(checkpoint, device), arguments, make)
     if backbone := frozen_backbone(method):
         backbone.to(device)
     modes = {module: module.training for module in method.modules()}
@@ -127,6 +132,10 @@ def restore_body(body: nn.Module, checkpoint: Checkpoint, home: Path) -> None:
             weights = home / BACKBONE_FILE
             require(weights.exists(), f"{weights} is missing; copy the learner's whole folder")
             body.restore(read(weights)["weights"])
+
+
+def holds_adapter(checkpoint: Checkpoint) -> bool:
+    return any(name.startswith(f"{BODY_PREFIX}.adapter.") for name in checkpoint["state_dict"])
 
 
 def benchmark_stream(checkpoint: Checkpoint, device: torch.device, root: str | Path | None = None) -> TaskStream:

@@ -18,7 +18,6 @@ from cllight.networks.backbone import Pretrained
 from cllight.serving import onnx_format
 from cllight.serving.graphs import (
     BACKBONE_GRAPH,
-    SERVING_FILES,
     Bundle,
     backbone_source,
     discard,
@@ -27,10 +26,13 @@ from cllight.serving.graphs import (
 )
 from cllight.serving.runtime import Session
 
-__all__ = ["SERVING_FILES", "converted_backbone", "crop_of", "graph_of", "keep_converted", "pictures_for"]
-
 TOLERANCE = 2e-4  # of the largest output
+THROUGH_TORCH = "so this learner will predict through PyTorch, which starts more slowly"
 log = logging.getLogger("cllight")
+
+
+class NoGraphError(CllightError):
+    """A network cannot be traced, or has no ONNX form that gives its answers."""
 
 
 class _Features(nn.Module):
@@ -74,8 +76,8 @@ def _convert(pretrained: Pretrained, side: int, source: str) -> Bundle:
     try:
         with _on_cpu(pretrained):
             graph = graph_of(_Features(pretrained).eval(), pictures_for(pretrained, side))
-    except CllightError as error:
-        log.warning(f"{error}, so this learner will predict through PyTorch, which starts more slowly")
+    except NoGraphError as error:
+        log.warning(f"{error}, {THROUGH_TORCH}")
         return Bundle(source, {"failure": str(error), "failed_under": _versions()}, {})
     return Bundle(source, {"crop": crop_of(pretrained)}, {"features": graph})
 
@@ -102,9 +104,16 @@ def _on_cpu(pretrained: Pretrained) -> Iterator[None]:
         pretrained.to(device)
 
 
-@torch.no_grad()
 def graph_of(module: nn.Module, batch: Tensor) -> bytes:
     """For one example at a time, which is as fast on a CPU, and which nearly any network can be traced with."""
+    try:
+        return _checked_graph(module, batch)
+    except CllightError as error:
+        raise NoGraphError(str(error)) from error
+
+
+@torch.no_grad()
+def _checked_graph(module: nn.Module, batch: Tensor) -> bytes:
     examples = [example.clone(memory_format=torch.contiguous_format) for example in batch.split(1)]
     with torch.random.fork_rng(devices=[]):
         expected = [module(example) for example in examples]

@@ -38,7 +38,9 @@ def load(run: str | os.PathLike, device: str = "cpu") -> Predictor:
     if keeps_features(run):
         return Predictor(stored_model(run, device))
     require((run / CHECKPOINT_FILE).is_file(), f"{run} holds no learner; cllight learn makes one")
-    return Predictor(graph_model(run, kept_graph(run) or _converted_elsewhere(run), device))
+    bundle = kept_graph(run) or _converted_elsewhere(run)
+    require(bundle.graphs, f"cannot load {run}: {bundle.description.get('failure')}; cllight.predict can answer")
+    return Predictor(graph_model(run, bundle, device))
 
 
 def stored_model(run: Path, device: str) -> Model:
