@@ -43,7 +43,7 @@ def unit_features(method, x):
 def fecam_distances(x, examples, on_diagonal=1.0, elsewhere=0.0):
     offsets, eye = x - examples.mean(0), np.eye(x.shape[1])
     if len(examples) == 1:
-        return (1 + 1 / on_diagonal) * (offsets**2).sum(1)
+        return np.sqrt(1 + 1 / on_diagonal) * (offsets**2).sum(1)
     covariance = np.cov(examples.T)
     shrunk = covariance + on_diagonal * covariance[eye == 1].mean() * eye
     shrunk += elsewhere * covariance[eye == 0].mean() * (1 - eye)

@@ -150,7 +150,7 @@ def test_ranpac_adapts_to_the_first_task_and_then_is_ridge_on_all(data, kind, sc
     assert [record["steps"] for record in run.method.history] == [EPOCHS, 0, 0]
 
 
-@pytest.mark.parametrize("method", ["slca"])
+@pytest.mark.parametrize("method", ["sd_lora", "slca", "ranpac_adapter"])
 def test_a_learner_forgets_a_class_and_learns_on_with_one_that_recurs(method):
     options = ["-c", f"configs/methods/{method}.yaml", *TWO_BLOCKS, *SMALLER.get(method, []), "--model.epochs=1"]
     cllight.learn("run", write_classes("first", ["ant", "bee", "cat"], 6), *options, *QUIET)

@@ -80,7 +80,7 @@ class SLCA(AdapterMethod):
     def _align(self) -> None:
         head, learnt = self.net.head, self.gaussians.counts.nonzero()[:, 0]
         latest = {output: task.index for task in self.stream.tasks[: self.task.index + 1] for output in task.outputs}
-        tasks = learnt.new_tensor([latest[output] for output in learnt.tolist()])
+        tasks = learnt.new_tensor([latest.get(output, self.task.index) for output in learnt.tolist()])
         recency = (tasks + 1).double() / (self.task.index + 1)
         means = ((OLDEST_SHARE + (1 - OLDEST_SHARE) * recency)[:, None] * self.gaussians.means[learnt]).to(head.weight)
         roots = [self.gaussians.root(label, LEAST_VARIANCE).to(head.weight) for label in learnt.tolist()]

@@ -121,8 +121,10 @@ class FeCAM(ClosedForm):
         covariance, width = gaussian.covariance, len(gaussian.mean)
         variance = covariance.trace()
         if variance <= 100 * self.gaussians.rounding:
-            # Any other class stretches so the directions that it has not seen. Without it, one image would win all.
-            return rows * (1 + 1 / self.diagonal_shrinkage) ** 0.5
+            # Other classes stretch a squared distance up to this much. With none, one image would take their answers,
+            # and with all of it, it would hardly ever win.
+            stretch = 1 + 1 / self.diagonal_shrinkage
+            return rows * stretch**0.25
         elsewhere = self.off_diagonal_shrinkage * (covariance.sum() - variance) / max(width * (width - 1), 1)
         covariance.add_(elsewhere).diagonal().add_(self.diagonal_shrinkage * variance / width - elsewhere)
         factor, failed = torch.linalg.cholesky_ex(covariance, upper=True)
