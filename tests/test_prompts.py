@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from support import QUIET, ROOT, SMALL_VIT, TINY_VIT, fit
+from support import QUIET, ROOT, SMALL_VIT, TINY_VIT, fit, tensors, write_classes
 
+import cllight
 from cllight.engine.quarter_cosine import QuarterCosine
 from cllight.errors import CllightError
 from cllight.networks.adapters.prefix_components import GrowingRows
@@ -151,6 +152,14 @@ def test_new_components_are_orthonormal_and_clear_of_as_many_old_ones_as_fit(flo
         rows.new.data += torch.randn(2, 3, 8)  # training leaves them neither orthogonal nor of length 1
         rows.grow()
     assert rows().shape == (2, 15, 8)
+
+
+@pytest.mark.parametrize(("name", "grown"), [("dualprompt", "old_keys"), ("coda_prompt", "keys.old")])
+def test_a_learner_gains_prompts_with_each_folder(name, grown):
+    first = ["-c", f"configs/methods/{name}.yaml", *vit(), *OPTIONS[name], "--model.epochs=1", "--data.image_size=8"]
+    for folder, options in {"pets": first, "farm": [], "zoo": []}.items():
+        cllight.learn("run", write_classes(folder, [f"{folder} 1", f"{folder} 2"], 4), *options, *QUIET)
+    assert tensors("run")[f"net.body.adapter.{grown}"].shape[-2] == {"dualprompt": 2, "coda_prompt": 4}[name]
 
 
 @pytest.mark.parametrize(
