@@ -52,7 +52,7 @@ def test_heic_is_read_upright_with_or_without_its_extension():
     for name in ("a.HEIC", "b"):
         sideways.save(f"in/cat/{name}", quality=-1, chroma=444, exif=exif.tobytes())
         assert error_of(f"in/cat/{name}", image) < 1
-    assert taken().notes == ["left out 1 repeats of other images, such as in/cat/b"]
+    assert taken().notes == ["left out 1 repeat of another image, such as in/cat/b"]
 
 
 @pytest.mark.parametrize(

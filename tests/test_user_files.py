@@ -108,7 +108,7 @@ def test_a_cluttered_folder(tmp_path):
     assert content(found) == content(clean)
     assert [note.partition(",")[0] for note in found.notes] == [
         "left out 2 files that are not images",
-        "left out 1 repeats of other images",
+        "left out 1 repeat of another image",
         "1 of the classes hold further folders",
     ]
 

@@ -23,9 +23,12 @@ from cllight.data.screens import Key, Screen
 from cllight.data.signatures import signature_of
 from cllight.distributed import world_size
 from cllight.errors import CllightError, require
+from cllight.text import counted
 
 PROBLEMS_IN_MESSAGE = 5
 HOW_TO_SKIP = "pass --skip-problems (in Python, skip_problems=True) to leave them out"
+REPEATS = "repeat of another image", "repeats of other images"
+COPIES = "re-encoded or resized copy of another image", "re-encoded or resized copies of other images"
 log = logging.getLogger("cllight")
 
 
@@ -128,24 +131,33 @@ def take_in(
     order = [key for key in usable if key in places]
     again = {key.whole: screen.seen[key] for key in usable if key not in places}
     inputs.places = np.array([places[key] for key in order], np.int64)
-    notes = [*_left_out(found, screen), *found.notes, *_shared_squares(order, screen.seen), *_mixed_depths(by_white)]
+    notes = [
+        *_omissions(found, screen),
+        *found.notes,
+        *_shared_squares(order, screen.seen),
+        *_mixed_depths(by_white),
+    ]
     notes = [printable(note) for note in notes]
     require(usable or screen.known, f"{source} holds no usable image; {'; '.join(notes[:3])}")
     entries = [screen.seen[key] for key in order]
     return Intake(inputs, [key.whole for key in order], entries, [marks[key] for key in order], again, notes)
 
 
-def _left_out(found: Found, screen: Screen) -> Iterator[str]:
+def left_out(count: int, one: str, several: str) -> str:
+    return f"left out {count} {one if count == 1 else several}"
+
+
+def _omissions(found: Found, screen: Screen) -> Iterator[str]:
     yield from (f"skipped {problem}" for problem in screen.problems)
-    for paths, what in (
-        (found.other_files, "files that are not images"),
-        (screen.repeats, "repeats of other images"),
-        (screen.copies, "re-encoded or resized copies of other images"),
+    for paths, one, several in (
+        (found.other_files, "file that is not an image", "files that are not images"),
+        (screen.repeats, *REPEATS),
+        (screen.copies, *COPIES),
     ):
         if paths:
-            yield f"left out {len(paths)} {what}, such as {paths[0]}"
+            yield f"{left_out(len(paths), one, several)}, such as {paths[0]}"
     if screen.known:
-        yield f"left out {screen.known} images that this learner has already seen"
+        yield f"left out {counted(screen.known, 'image')} that this learner has already seen"
 
 
 def _shared_squares(order: list[Key], entries: Mapping[Key, Entry]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from cllight.data.photo_cache import SHORT_KEY, forget_other_photos, forget_phot
 from cllight.errors import require
 from cllight.files import cache_folder
 from cllight.learner import rehearsals
-from cllight.learner.kinds import has_adapter
+from cllight.learner.kinds import has_adapter, solves_its_head
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.mentions import erase_from_records, rename_in_records
 from cllight.learner.reclassing import reclassed, sums_are_exact, unkept_counts, with_descriptions
@@ -33,6 +33,10 @@ IN_THE_WEIGHTS = (
 IN_THE_ADAPTER = (
     "no copy of them is kept, but the adapter was trained on them and cannot unlearn that, nor can what the method "
     "derived from them; only a new learner is free of that"
+)
+BESIDE_THE_ADAPTER = (
+    "no copy of them is kept, and the adapter took no step on them, but what the method derived from them, such as "
+    "their spread in a sum, remains; only a new learner is free of that"
 )
 RELABEL_REFUSAL = (
     "this learner cannot unlearn a label in the call that teaches the new one. Take the photos out with cllight undo "
@@ -83,13 +87,15 @@ def _renamed(fit: LearnerFit, old: str, new: str, names: list[str]) -> Checkpoin
 def _merged(fit: LearnerFit, old: str, new: str, classes: ClassMap, names: list[str]) -> tuple[Checkpoint, list[str]]:
     assert fit.saved
     require(
-        isinstance(fit.model, ClosedForm),
+        solves_its_head(fit.model),
         f"this learner's head was trained to tell {old} from {new}, and no one row answers as those two do. Instead, "
         f"run cllight forget --class with {old}, and learn its photos again as {new}. {NEW_LEARNER}",
     )
     checkpoint, notes = reclassed(fit, removal_of(fit.saved[STREAM_KEY]), classes, names)
     if checkpoint[STREAM_KEY]["sums_are_approximate"]:
         notes = ["the class means are exact, but the photos that were not kept are reweighted approximately", *notes]
+    if has_adapter(fit.model):
+        notes = ["the head now has them as one class; the adapter stays as it was trained", *notes]
     return checkpoint, notes
 
 
@@ -188,11 +194,12 @@ def _what_remains(fit: LearnerFit, removal: Removal) -> Iterator[str]:
     method, stream = fit.restored, fit.saved[STREAM_KEY]
     parted = some_of([stream["classes"][output] for output in removal.parted])
     advice = f"Forget the whole class with --class, and learn its other photos again. {NEW_LEARNER}"
+    trained = any(method.history[task]["steps"] for task in stream["key_tasks"][removal.images].unique().tolist())
     if not removal.outputs and not removal.parted:
         yield "they were only scored on, and never learnt"
     elif not isinstance(method, ClosedForm):
         require(not parted, f"the weights cannot unlearn some photos of {parted} and keep the others. {advice}")
-        yield IN_THE_ADAPTER if has_adapter(method) else IN_THE_WEIGHTS
+        yield IN_THE_WEIGHTS if not has_adapter(method) else IN_THE_ADAPTER if trained else BESIDE_THE_ADAPTER
     else:
         exact, unkept = sums_are_exact(method, stream), unkept_counts(method, stream)
         require(
@@ -207,7 +214,7 @@ def _what_remains(fit: LearnerFit, removal: Removal) -> Iterator[str]:
             )
         else:
             yield "they were taken out of the sums exactly"
-        if any(method.history[task]["steps"] for task in stream["key_tasks"][removal.images].unique().tolist()):
+        if trained:
             yield IN_THE_ADAPTER
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cllight.errors import require
 from cllight.learner.scorecard import Answers
+from cllight.text import counted
 
 WHOLE_UPDATE = "This is the whole update: learn with the same options gives these figures."
 NOTHING_TO_FORECAST = "this learner keeps no held-out set, so there is nothing to forecast with"
@@ -83,4 +84,5 @@ def _basis(how: str, fewest: int, left_out: int) -> str:
     if left_out:
         how += f" The figures leave out {left_out} of the old classes, which cannot be scored."
     noise = min(100, 98 / fewest**0.5)  # the widest 95% interval of a proportion
-    return f"{how} The smallest held-out set has {fewest} images, so new images may differ by {noise:.0f} points."
+    held = counted(fewest, "image")
+    return f"{how} The smallest held-out set has {held}, so new images may differ by {noise:.0f} points."

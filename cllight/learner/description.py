@@ -7,12 +7,11 @@ import torch
 
 from cllight.data.folder_stream import FolderStream
 from cllight.learner.assessment import assess
-from cllight.learner.kinds import has_adapter
+from cllight.learner.kinds import has_adapter, solves_its_head
 from cllight.learner.knowledge import Event, Info, KnownClass, KnownTask, most_confused
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.scorecard import Answers
 from cllight.learner.store import LearnerFolder, summary_of
-from cllight.methods.closed_form.base import ClosedForm
 from cllight.networks import Backbone
 
 
@@ -51,7 +50,7 @@ def describe(learner: LearnerFolder) -> Info:
 
 
 def _keeps(fit: LearnerFit, stream: FolderStream) -> str:
-    solves, adapts = isinstance(fit.model, ClosedForm), has_adapter(fit.model)
+    solves, adapts = solves_its_head(fit.model), has_adapter(fit.model)
     parts = ["a trained adapter"] * adapts
     parts.append("sums over the photos' features" if solves else "its head" if adapts else "trained weights")
     form = "as features" if fit.frozen else "as small images"

@@ -15,7 +15,7 @@ from torch import Tensor
 from cllight.data.copies import Candidate, find_copies
 from cllight.data.examples import pick
 from cllight.data.images import Framing, in_parallel, read_picture
-from cllight.data.intake import HOW_TO_SKIP, Marks, identify, list_images
+from cllight.data.intake import COPIES, HOW_TO_SKIP, REPEATS, Marks, identify, left_out, list_images
 from cllight.data.listing import Columns, Entry, is_clutter, printable, some_of, split_named
 from cllight.data.photo_cache import PhotoCache
 from cllight.data.screens import Key
@@ -23,6 +23,7 @@ from cllight.data.signatures import signature_of
 from cllight.errors import CllightError, require
 from cllight.learner.scorecard import Answers, Scorecard, scorecard
 from cllight.networks.backbone import Pretrained
+from cllight.text import counted
 
 BATCH = 64
 
@@ -90,7 +91,7 @@ class FolderExam:
         require(skip_problems or not listed, f"mend these, or {HOW_TO_SKIP}: {listed}")
         self.notes += [f"skipped {problem}" for problem in self.problems]
         if self.already_learnt:
-            self.notes.insert(0, f"left out {self.already_learnt} images that this learner has learnt")
+            self.notes.insert(0, f"left out {counted(self.already_learnt, 'image')} that this learner has learnt")
         require(labels, printable("; ".join([f"{self.source} holds no image to test on", *self.notes[:3]])))
         for note in self.notes:
             logging.getLogger("cllight").warning(printable(note))
@@ -114,7 +115,7 @@ class FolderExam:
                     f"{answer.candidate.path}: a copy of it is labelled {original.label} in {original.candidate.path}"
                 )
         if copies:
-            self.notes.append(f"left out {copies} re-encoded or resized copies of other images")
+            self.notes.append(left_out(copies, *COPIES))
         return distinct
 
     def _listed(self) -> Path:
@@ -154,7 +155,7 @@ class FolderExam:
             else:
                 self.problems.append(f"{photo.entry.path}: the same image is labelled {other.label} in {other.path}")
         if repeats:
-            self.notes.append(f"left out {repeats} repeats of other images")
+            self.notes.append(left_out(repeats, *REPEATS))
 
     def _read(self, entry: Entry) -> Photo:
         picture = read_picture(entry.path, self.learner.side, self.learner.framing, self.learner.knows_copies)

@@ -9,6 +9,11 @@ def has_adapter(method: Method) -> bool:
     return isinstance(method.body, Backbone) and method.body.adapter is not None
 
 
+def solves_its_head(method: Method) -> bool:
+    """Whether ``solve_again`` makes the head afresh from memories, so that its classes can merge."""
+    return hasattr(method, "solve_again")
+
+
 def only_solves(method: Method) -> bool:
     """Whether all that it has learnt is in sums over features that never change."""
     return isinstance(method, ClosedForm) and not has_adapter(method)

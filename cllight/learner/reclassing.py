@@ -10,6 +10,7 @@ from cllight.data.layout import layout_of
 from cllight.engine.new_classes import reindex_saved
 from cllight.errors import require
 from cllight.learner.assessment import assess
+from cllight.learner.kinds import solves_its_head
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.removal import Removal, StreamState, stream_after
 from cllight.learner.store import Checkpoint, history_of
@@ -56,8 +57,8 @@ def reclassed(fit: LearnerFit, removal: Removal, classes: ClassMap, names: list[
     after = LearnerFit(fit.learner, checkpoint, fit.options, fit.workshop)
     reindex_saved(checkpoint["state_dict"], after.built, classes)
     method = after.restored
-    if solve_again := getattr(method, "solve_again", None):
-        solve_again()
+    if solves_its_head(method):
+        method.solve_again()  # type: ignore[operator]
     assessment = assess(method, after.datamodule)[0]
     changed["assessment"] = assessment.state()
     checkpoint["state_dict"] = method.state_dict()

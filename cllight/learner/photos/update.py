@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cllight import machine
 from cllight.data.folder_stream import ClassCount
-from cllight.data.intake import Intake, take_in
+from cllight.data.intake import COPIES, Intake, left_out, take_in
 from cllight.data.listing import printable, require_class_count, some_of
 from cllight.data.names import near_names, task_name
 from cllight.data.photo_cache import PhotoCache
@@ -138,7 +138,7 @@ class Update:
             if photo.role == "copy" and (key not in earlier or earlier[key].role != "copy")
         ]
         if copies:
-            yield f"left out {len(copies)} re-encoded or resized copies of other images, such as {copies[0]}"
+            yield f"{left_out(len(copies), *COPIES)}, such as {copies[0]}"
         if seen := len(intake.again.keys() - self.altered.keys()):
             yield f"left out {counted(seen, 'image')} that this learner has already seen"
         taught = [
