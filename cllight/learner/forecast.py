@@ -29,7 +29,7 @@ REHEARSED_SHARE = 0.3  # of a trainable network's steps
 ADAM_HASTE = 2.5  # a higher rate makes up for most of the missing steps; under SGD it could diverge
 SHORTENED = (
     f"This trains a throwaway copy for {REHEARSED_SHARE:.0%} of the steps, and assumes that they stand for the rest. "
-    "Expect learn to differ by up to 10 points."
+    "Learn may differ by 10 points, and at times by more."
 )
 KEPT = "The rehearsal is kept, so that learn will not train again."
 RESUMABLE = ("--trainer.enable_checkpointing=true",)

@@ -89,14 +89,13 @@ def keep_adapted_ready(run: Path) -> graphs.Bundle | None:
     """A learner with an adapter keeps its graph, or the reason why it has none, to start as a frozen one does."""
     if (kept := kept_graph(run)) or not os.access(run, os.W_OK) or not (run / CHECKPOINT_FILE).exists():
         return kept
-    source, checkpoint = graphs.checkpoint_source(run), LearnerFolder(run).load()
-    if not holds_adapter(checkpoint):
+    if not holds_adapter(LearnerFolder(run).load()):
         return None
     try:
         bundle = learner_bundle(run, partial(installed_method, run=run, device=torch.device("cpu")))
     except NoGraphError as error:
         logging.getLogger("cllight").warning(f"{error}, {THROUGH_TORCH}")
-        bundle = graphs.Bundle(source, {"failure": str(error)}, {})
+        bundle = graphs.Bundle(graphs.checkpoint_source(run), {"failure": str(error)}, {})
     except CllightError:  # predict says why, when it meets the same
         return None
     with suppress(CllightError, OSError):
