@@ -112,6 +112,8 @@ streams: $(READY) ## the B50, blurry and PACS streams, reduced; ON=b50, blurry o
 	$(foreach name,$(or $(ON),b50 blurry pacs),$(call TABLE,streams_$(name)) &&) true
 adapters-predictor: $(READY) ## the predictor on each adapter method, at a small size (6 minutes)
 	$(call TABLE,adapters_predictor)
+adapters: $(READY) ## every way to adapt DINOv2 ViT-S; ON=signs or cifar100 (10 and 4 hours)
+	status=0; $(foreach name,$(or $(ON),signs cifar100),$(call TABLE,adapters_$(name)) || status=1;) exit $$status
 adapters-vit: $(READY) ## adapting ViT-B/16 as published; ON=cifar100 or imagenet_r (needs a GPU; SHORT=1 takes seconds a cell)
 	status=0; $(foreach name,$(or $(ON),cifar100 imagenet_r),$(call TABLE,adapters_vit_$(name)) || status=1;) exit $$status
 lss-table1: $(READY) ## its 16 methods, DFSGP and controls; ON=cifar100, superclass or miniimagenet (1 to 20 hours a cell, 600 cells)

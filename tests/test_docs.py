@@ -166,7 +166,7 @@ def stand_ins(tmp_path_factory):
 
 def test_the_makefile_reaches_every_table():
     targets = re.findall(
-        r"^((?:ntk|lss|adapters)-[\w-]+|demo|streams|best-replay):", (ROOT / "Makefile").read_text(), re.MULTILINE
+        r"^((?:ntk|lss|adapters)-[\w-]+|adapters|demo|streams|best-replay):", (ROOT / "Makefile").read_text(), re.MULTILINE
     )
     dry_run = ["make", "--dry-run", "--old-file=.venv/.installed", "-C", ROOT]
     printed = subprocess.check_output([*dry_run, *targets], text=True)

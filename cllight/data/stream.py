@@ -113,7 +113,8 @@ class TaskStream(Stream):
             raise CllightError("order_seed run needs fit's --seed_everything; in Python, give the number itself")
         require_non_negative(order_seed=order_seed or 0)
         require(mask_unseen in get_args(MaskUnseen), f"data.mask_unseen is never, testing or always, not {mask_unseen}")
-        require(name != "gtsrb" or not flip, "data.flip would turn some traffic signs into others, so GTSRB refuses it")
+        mirrors_signs = flip and name in ("gtsrb", "gtsrb_signs")
+        require(not mirrors_signs, "data.flip would turn some traffic signs into others, so GTSRB refuses it")
         self.source, self.root, self.labels, self.image_size = name, root, classes, image_size
         self.task_sizes, self.task_classes, self.domains = task_sizes, task_classes, domains
         self.blurry_classes, self.blurry_images = blurry_classes, blurry_images

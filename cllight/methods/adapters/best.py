@@ -1,5 +1,6 @@
 """LoRA that keeps off the inputs of old tasks, under a whitened head that also reads frozen blocks."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any, cast
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from cllight.callbacks.representations import layer_calls
 from cllight.data.examples import Batch
-from cllight.engine.phases import Phase, Solve, Train
+from cllight.engine.phases import Phase, Solve, Terms, Train
 from cllight.errors import require_non_negative, require_positive
 from cllight.heads.choosing import MOST_EXAMPLES, choose
 from cllight.heads.sums import Sums
@@ -21,6 +22,7 @@ from cllight.methods.adapters.base import AdapterMethod
 from cllight.methods.closed_form.base import FEWEST_TO_CHOOSE, best_scale
 from cllight.methods.closed_form.whitened_means import KeptSums, WhitenedHead
 from cllight.methods.projection.parts import LayerProjection
+from cllight.model.evaluation import Score, evaluate
 from cllight.networks.adapters.lora import LoRA, LowRank
 from cllight.networks.classifier import Classifier
 from cllight.networks.cosine import CosineHead
@@ -88,20 +90,26 @@ class BestAdapter(AdapterMethod):
         }
 
     def phases(self) -> list[Phase]:
-        training = [Train([*self.lora.parameters(), self.cosine.weight])]
-        return [Solve(self.start_training), *training * (int((~self.absent_classes).sum()) > 1), Solve(self.fit_head)]
+        has_rivals = int((~self.absent_classes).sum()) > 1
+        adapting = [Train([*self.lora.parameters(), self.cosine.weight])] if has_rivals else []
+        return [Solve(self.look_at_task), *adapting, Solve(self.fit_head)]
 
-    def start_training(self) -> None:
+    def look_at_task(self) -> None:
+        """The head's settings are chosen now, since afterwards the adapter has seen every example to leave out."""
         features, labels = self._task_features()
-        sums = self.sums.shared() + Sums.zeros(sum(self.widths), len(self.sums.counts))
-        sums.add(features, labels)
+        sums = copy.deepcopy(self.sums)
+        sums.shared().add(features, labels)
+        self.measurements |= self._chosen(sums, features, labels)
         self.cosine.weight.copy_(F.normalize(sums.by_class[:, : self.widths[0]]))
-        self.measurements |= self._choose(sums, features, labels)
         for layer, projector in self.projection.projectors.items():
             layer.weight.copy_(layer.split(projector(layer.matrix()))[0])
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
-        return {"task": self.task_loss_of(self.cosine(self.features(batch.x)[:, : self.widths[0]]), batch)}
+    def loss(self, batch: Batch) -> Terms:
+        return {"task": self.task_loss_of(self._training_logits(batch), batch)}
+
+    def validate(self) -> Score:
+        with self.inference(self.task.index):
+            return evaluate(self.model, self.task.validation, self._training_logits)
 
     def fit_head(self) -> None:
         self.lora.merge()
@@ -109,10 +117,11 @@ class BestAdapter(AdapterMethod):
         self.solve_again()
 
     def solve_again(self) -> None:
+        """A learner also calls this, once its classes have changed."""
+        *settings, scale = self._last_chosen().values()
         learnt = self.sums.counts.nonzero()[:, 0]
-        chosen = self.measurements if "score_scale" in self.measurements else self.history[-1]["measurements"]
-        solved = Solved(self.sums.of(learnt), self.widths, Settings(*(chosen[each.name] for each in fields(Settings))))
-        cast(WhitenedHead, self.net.head).take(solved.head, learnt, chosen["score_scale"])
+        solved = Solved(self.sums.of(learnt), self.widths, Settings(*settings))
+        cast(WhitenedHead, self.net.head).take(solved.head, learnt, scale)
 
     def on_task_end(self) -> None:
         with self.inference(self.task.index):
@@ -121,19 +130,25 @@ class BestAdapter(AdapterMethod):
                 for moment, (layer, calls) in zip(self.moments, by_layer, strict=True):
                     moment += gram(torch.cat([layer.rows(call) for call in calls]))
 
+    def _training_logits(self, batch: Batch) -> Tensor:
+        return self.local(self.cosine(self.features(batch.x)[:, : self.widths[0]]))
+
     def _task_features(self) -> tuple[Tensor, Tensor]:
+        """With their labels. The classes take turns, so the first rows are an even sample."""
         train = self.task.train.sample_evenly(len(self.task.train))
         with self.inference(self.task.index):
             return torch.cat([self.features(batch.x) for batch in self.model.batches(train)]), train.labels
 
-    def _choose(self, sums: Sums, features: Tensor, labels: Tensor) -> dict[str, Any]:
-        """Before training, since afterwards the adapter has seen every example that could be left out."""
-        rows = (sums.counts[labels] > 1).nonzero()[:MOST_EXAMPLES, 0]
-        if self.history and len(rows) < FEWEST_TO_CHOOSE:
-            earlier = self.history[-1]["measurements"]
-            return {name: earlier[name] for name in (*(each.name for each in fields(Settings)), "score_scale")}
-        learnt = sums.counts.nonzero()[:, 0]
-        sums, features, labels = KeptSums(sums).of(learnt), features[rows], torch.searchsorted(learnt, labels[rows])
+    def _last_chosen(self) -> dict[str, Any]:
+        found = self.measurements if "score_scale" in self.measurements else self.history[-1]["measurements"]
+        return {name: found[name] for name in (*(field.name for field in fields(Settings)), "score_scale")}
+
+    def _chosen(self, kept: KeptSums, features: Tensor, labels: Tensor) -> dict[str, Any]:
+        rows = (kept.counts[labels] > 1).nonzero()[:MOST_EXAMPLES, 0]
+        if self.history and len(rows) < FEWEST_TO_CHOOSE:  # a handful must not reset what larger tasks chose
+            return self._last_chosen()
+        learnt = kept.counts.nonzero()[:, 0]
+        sums, features, labels = kept.of(learnt), features[rows], torch.searchsorted(learnt, labels[rows])
         settings, scale = choose(sums, self.widths, features, labels), 1.0
         if len(rows):
             scale = best_scale(Solved(sums, self.widths, settings).left_out(features, labels).scores, labels)[0]
