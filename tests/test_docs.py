@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from support import BENCHMARKS, METHODS, ROOT, SMALL_BACKBONE, blobs, picture, results, write_classes
+from support import BENCHMARKS, METHODS, ROOT, SMALL_BACKBONE, SMALL_VIT, blobs, picture, results, write_classes
 
 from cllight.cli import main
 from cllight.runs.fit import Fit
@@ -154,6 +154,7 @@ def stand_ins(tmp_path_factory):
         "mnist": (10, (28, 28)),
         "cifar10": (10, (8, 8, 3)),
         "cifar100": (100, (19, 19, 3)),
+        "gtsrb_signs": (43, (8, 8, 3)),
         "miniimagenet": (100, (17, 17, 3)),
     }
     for name, (classes, shape) in (sets | {"fashion_mnist": sets["mnist"]}).items():
@@ -166,7 +167,9 @@ def stand_ins(tmp_path_factory):
 
 def test_the_makefile_reaches_every_table():
     targets = re.findall(
-        r"^((?:ntk|lss|adapters)-[\w-]+|adapters|demo|streams|best-replay):", (ROOT / "Makefile").read_text(), re.MULTILINE
+        r"^((?:ntk|lss|adapters)-[\w-]+|adapters|demo|streams|best-replay):",
+        (ROOT / "Makefile").read_text(),
+        re.MULTILINE,
     )
     dry_run = ["make", "--dry-run", "--old-file=.venv/.installed", "-C", ROOT]
     printed = subprocess.check_output([*dry_run, *targets], text=True)
@@ -187,7 +190,9 @@ def test_every_table_has_valid_rows_and_runs(stand_ins, name):
     tiny += ["--trainer.enable_checkpointing=false", "--trainer.accelerator=cpu"]
     if "frozen" in last.benchmark or name.startswith("streams"):
         tiny += [*SMALL_BACKBONE, *["--model.width=64"] * ("ranpac" in last.method)]
-    if name.startswith(("adapters_vit", "adapters_predictor")):
+    if name in ("adapters_signs", "adapters_cifar100"):
+        tiny += [*SMALL_VIT, "--data.image_size=8"]
+    elif name.startswith("adapters"):
         tiny += [*SMALL_BACKBONE, "--model.network.name=test_vit", *["--model.width=64"] * ("ranpac" in last.method)]
     if "AlexNet" in yaml.safe_load((ROOT / last.benchmark).read_text())["model"]["init_args"]["network"]["class_path"]:
         tiny.append("--model.fisher_examples=2")

@@ -46,6 +46,22 @@ def test_the_groups_are_timms_own_intermediates():
     torch.testing.assert_close(pretrained(x), torch.cat([tokens.mean(1) for tokens in expected], dim=1))
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "layers", "middles"),
+    [
+        ("test_vit", {"depth": 6}, [2, 3, 1], [slice(1, 3)] * 3),
+        ("test_resnet", {}, [3, 2], [slice(1, 3), slice(2, 6)]),
+    ],
+)
+def test_centres_are_the_middles_of_timms_own_maps(name, options, layers, middles):
+    pretrained, x = backbone(name, "centres", **options).pretrained, torch.rand(2, 3, 40, 40)
+    model, prepared = pretrained.model, pretrained.prepared(x)
+    maps = [model.forward_intermediates(prepared, [at], norm=True, intermediates_only=True)[0] for at in layers]
+    means = [grid[:, :, middle, middle].mean((2, 3)) for grid, middle in zip(maps, middles, strict=True)]
+    torch.testing.assert_close(pretrained(x), torch.cat([model(prepared), *means], dim=1))
+    assert pretrained.fingerprint != backbone(name, **options).pretrained.fingerprint
+
+
 def test_a_wide_model_gives_the_groups_that_fit(monkeypatch):
     monkeypatch.setattr(readout, "WIDEST", 200)
     assert backbone(depth=3).pretrained.widths == (64, 64, 64)

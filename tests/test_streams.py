@@ -206,6 +206,27 @@ def test_gtsrb_as_it_unpacks(tmp_path):
         load_dataset("gtsrb", str(tmp_path))
 
 
+def test_signs_validates_on_whole_tracks_that_it_never_trains_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("cllight.data.gtsrb.SIGNS_PER_CLASS", {"train": 5, "validation": 2, "test": 1})
+    top = tmp_path / "GTSRB"
+    for folder in ("Final_Test/Images", "Final_Training/Images/00000", "Final_Training/Images/00001"):
+        (top / folder).mkdir(parents=True)
+    for label, track, frame in np.ndindex(2, 4, 3):
+        Image.new("RGB", (4, 4), (track, frame, label)).save(
+            top / f"Final_Training/Images/0000{label}/0000{track}_0000{frame}.ppm"
+        )
+        Image.new("RGB", (4, 4)).save(top / f"Final_Test/Images/{label}.ppm")
+    (top / "GT-final_test.csv").write_text("Filename;ClassId\n0.ppm;0\n1.ppm;1")
+    plain, tuning = (
+        stream(tmp_path, name="gtsrb_signs", tasks=2, image_size=4, validation=share).tasks[1] for share in (0, 0.1)
+    )
+    assert torch.equal(plain.train[:].x, tuning.train[:].x) and len(plain.train) == 5 and not len(plain.validation)
+    assert plain.train[:].x[:, 0].max() < 3 and tuning.validation[:].x[:, 0, 0, 0].tolist() == [3, 3]
+    Image.new("RGB", (4, 4)).save(top / "Final_Training/Images/00000/7.ppm")
+    with pytest.raises(CllightError, match="own file names"):
+        load_dataset("gtsrb_signs", str(tmp_path))
+
+
 def test_an_online_stream_is_seen_once(data):
     assert "seen once" in refusal(["fit", *arguments(data, "run", "finetune", "--data.online=true")])
     first = arguments(data, "run", "finetune", "--data.online=true", "--model.epochs=1", "--model.first_epochs=2")

@@ -71,7 +71,7 @@ class BestAdapter(AdapterMethod):
 
     def make_classifier(self, body: nn.Module, example: Tensor) -> Classifier:
         net = super().make_classifier(body, example)
-        net.head = WhitenedHead(net.head.in_features, net.head.out_features)
+        net.head = WhitenedHead(net.head.in_features, net.head.out_features).requires_grad_(False)
         return net
 
     def build(self) -> None:
