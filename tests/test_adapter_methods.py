@@ -6,7 +6,20 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import ADAPTER_METHODS, QUIET, ROOT, SMALL_VIT, Interrupted, assert_same_run, fit, tensors
+from support import (
+    ADAPTER_METHODS,
+    QUIET,
+    ROOT,
+    SMALL_BACKBONE,
+    SMALL_VIT,
+    Interrupted,
+    arguments,
+    assert_same_run,
+    fit,
+    refusal,
+    results,
+    tensors,
+)
 
 from cllight.errors import CllightError
 from cllight.methods import Method
@@ -86,11 +99,32 @@ def test_a_run_moves_between_devices_and_takes_half_precision(data, method):
 
 def test_the_manuals_examples(data, monkeypatch):
     page = (ROOT / "docs/adapters.md").read_text()
-    Path("prompt.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    for name, source in zip(("prompt", "fresh"), re.findall(r"```python\n(.*?)```", page, re.DOTALL), strict=True):
+        Path(f"{name}.py").write_text(source)
     monkeypatch.syspath_prepend(Path.cwd())
     options = (*SMALL_VIT, "--model.network.adapter=prompt.Prompt", "--data.first_tasks=1")
     fit(data, "own", "finetune", *options, **BACKBONE)
     assert Method.load_from_checkpoint("own/last.ckpt").body.adapter.gate.weight.shape == (4, 16)
+    merging = fit(data, "merged", "finetune", "--model=fresh.FreshLoRA", *TWO_TASKS, "--model.epochs=1", **BACKBONE)
+    assert merging.body.adapter.branches[0].merged_down.shape == (1, 2 * 4, 16)
     command = shlex.split(re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", ""))
     small = ["--data.name=blobs", f"--data.root={data}", "--data.tasks=3", "--model.epochs=1", *SMALL_VIT, *QUIET]
     assert len(Fit([*command[2:], *small]).run().history) == 2
+
+
+def test_the_formula_takes_a_backbone_with_batch_norm(data):
+    options = (*SMALL_BACKBONE, *LORA, "--model.diagnostics=Diagnostics", "--model.diagnostics.trials=[]")
+    method = fit(data, "run", "finetune", *options, "--data.first_tasks=2", "--model.epochs=1", **BACKBONE)
+    assert method.results()["tasks"][1]["prediction"] and "batch norm" not in str(results("run")["notes"])
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        (["--model.network.adapter.rank=4"], "name the adapter before its rank"),
+        (["--model.network.adapter=lora"], "lora is not LoRA"),
+        ([*LORA, "--model.rank=4"], "--model.network.adapter.rank"),
+    ],
+)
+def test_mistyped_adapter_options_are_explained(data, options, message):
+    assert message in refusal(["fit", *arguments(data, "run", "finetune", *options, **BACKBONE)])

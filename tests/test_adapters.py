@@ -123,7 +123,8 @@ def dense_block(block, x, keys, values, beside):
 
 
 @pytest.mark.parametrize("pools_tokens", [False, True])
-def test_tokens_prefixes_and_branches_enter_where_they_should(pools_tokens):
+def test_tokens_prefixes_and_branches_enter_where_they_should(pools_tokens, monkeypatch):
+    monkeypatch.setattr(Everything, "is_bundled", True)  # for the last block's shortcut
     backbone, x = built(adapter=Everything(pools_tokens)), images()
     model, adapter, expected = backbone.pretrained.model, backbone.adapter, []
     for image in backbone.pretrained.prepared(x).split(1):
@@ -152,21 +153,26 @@ def test_a_parallel_adapter_starts_as_nothing_and_follows_its_formula():
 def test_the_last_block_computes_only_the_class_token_unless_someone_looks(monkeypatch):
     backbone, x, tokens = built(unfrozen_blocks=2), images(), []
     last, trained = backbone.pretrained.model.blocks[-1], [w for w in backbone.parameters() if w.requires_grad]
-    last.mlp.fc1.register_forward_hook(lambda _, inputs, output: tokens.append(output.shape[1]))
+    monkeypatch.setattr(last.mlp.act, "forward", lambda x: tokens.append(x.shape[1]) or x.tanh())
     direction = torch.randn(3, 16, dtype=torch.float64)
     short, whole = (torch.autograd.grad(run(x), trained, direction) for run in (backbone, backbone.pretrained))
     torch.testing.assert_close(short, whole)
     record_calls(lambda: backbone(x))
-    last.register_forward_hook(lambda *_: None)
+    last.mlp.fc1.register_forward_hook(lambda *_: None)
     backbone(x)
     assert tokens == [1, 17, 17, 17]
 
 
 @pytest.mark.parametrize("model, blocks", [("vit", 2), ("resnet", 1), ("resnet", 3), ("convnext", 2)])
 def test_the_two_parts_give_the_features_of_every_depth_through_rows(model, blocks):
-    backbone, x = built(model, unfrozen_blocks=blocks, readout="blocks"), images()
+    trained = {"adapter": LoRA(blocks=blocks)} if model == "vit" else {"unfrozen_blocks": blocks}
+    backbone, x = built(model, **trained, readout="blocks"), images()
     below = backbone.parts.trunk.blank.with_rows(backbone.below(x).rows())
     torch.testing.assert_close(backbone.above(below), backbone.pretrained(x))
+
+
+def test_features_that_go_through_a_trained_norm_are_not_cached():
+    assert built(unfrozen_blocks=2, readout="blocks").parts.trunk is None
 
 
 def test_a_stage_that_is_split_is_still_read():
@@ -175,6 +181,46 @@ def test_a_stage_that_is_split_is_still_read():
     x = images().float()
     assert backbone.parts.split.links[0].module == "layer3.1"
     torch.testing.assert_close(backbone.above(backbone.below(x)), backbone.pretrained.eval()(x))
+
+
+class Biases(Adapter):
+    def attach(self, model, blocks):
+        for block in blocks:
+            model.get_submodule(block).mlp.fc1.bias.requires_grad_()
+
+
+def test_the_models_own_weights_are_saved_once_they_are_trained_or_edited():
+    backbone, other = (Backbone(**TINY_VIT, adapter=Biases(blocks=1)) for _ in range(2))
+    for each in (backbone, other):
+        each.build((3, 8, 8))
+        each.double()
+    model, x = backbone.pretrained.model, images()
+    model.blocks[5].mlp.fc1.bias.data += 1
+    model.blocks[0].attn.proj.weight.data[0] *= -1
+    saved = {"trained.model.blocks.5.mlp.fc1.bias", "trained.model.blocks.0.attn.proj.weight", "_extra_state"}
+    assert set(backbone.state_dict()) == saved and backbone.bytes_learnt() == 8 * (48 + 16 * 16)
+    other.load_state_dict(backbone.state_dict())
+    assert torch.equal(other(x), backbone(x)) and set(other.state_dict()) == saved
+
+
+class Mixing(Adapter):
+    def attach(self, model, blocks):
+        self.gain = nn.Parameter(torch.randn(16))
+
+    def changes(self, query):
+        return Changes(beside_mlp={5: lambda tokens: self.gain * tokens.mean(1, keepdim=True)})
+
+
+def test_a_branch_of_ones_own_is_given_every_token():
+    backbone, x = built(adapter=Mixing(blocks=1)), images()
+    fast, backbone.fast = backbone(x), False
+    torch.testing.assert_close(backbone(x), fast)
+
+
+class Closure(Adapter):
+    def attach(self, model, blocks):
+        self.gain = nn.Parameter(torch.ones(16))
+        model.blocks[-1].attn.register_forward_hook(lambda layer, inputs, output: self.gain * output)
 
 
 @pytest.mark.parametrize(
@@ -186,6 +232,7 @@ def test_a_stage_that_is_split_is_still_read():
         ("vit", {"adapter": LoRA(layers=["qkv", "qkv:k"])}, "same outputs twice"),
         ("vit", {"adapter": LoRA(blocks=7)}, "only 6 blocks"),
         ("vit", {"adapter": LoRA(), "unfrozen_blocks": 1}, "unfrozen_blocks must be 0"),
+        ("vit", {"adapter": Closure(blocks=1)}, "a teacher would use the student's"),
         ("resnet", {"adapter": ParallelAdapter()}, "needs a plain ViT"),
     ],
 )

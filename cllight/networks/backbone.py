@@ -1,16 +1,20 @@
 """A pretrained timm model: frozen, with an adapter, or with its last blocks trainable."""
 
+import copy
 import json
 from itertools import chain
 from typing import Any, get_args
 
+import torch
 from torch import Tensor
+from torch.func import functional_call
 
 from cllight.attributes import setting
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.adapters.base import Adapter
 from cllight.networks.blocks import block_modules, first_module, last_blocks
 from cllight.networks.pretrained import Pretrained
+from cllight.networks.published import PublishedWeights
 from cllight.networks.readout import Readout
 from cllight.networks.timm_body import TimmPart, upgraded
 from cllight.networks.trunk import Below, RowCache
@@ -117,6 +121,21 @@ class Backbone(TimmPart):
         first = self._unfreeze(model) if self.adapter is None else self._attach(self.adapter, model)
         with setting(self.trained.modules(), training=False):
             self.parts = TwoParts(self.trained, self.adapter, first)
+        if self.adapter is not None and not self.adapter.is_bundled:
+            self._require_separate_copies()
+
+    def _require_separate_copies(self) -> None:
+        """A teacher is a copy, or the network with other weights put in. Neither may reach the present ones."""
+        frozen = {id(weight): weight for weight in self.parameters() if not weight.requires_grad}
+        clone = copy.deepcopy(self, frozen).eval()
+        others = {name: weight.detach() for name, weight in clone.named_parameters() if weight.requires_grad}
+        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            features = functional_call(clone, others, torch.zeros(2, 3, *self.trained.preprocessing.size))
+        require(
+            not features.requires_grad,
+            f"a hook of {type(self.adapter).__name__} holds on to its weights, so a teacher would use the student's: "
+            "in place of a lambda, closure or partial, register a method of the module that owns them",
+        )
 
     def _unfreeze(self, model: Any) -> str:
         """Returns the name of the first module that is trained."""
@@ -140,6 +159,7 @@ class Backbone(TimmPart):
         else:
             blocks = block_modules(model, adapter.blocks, self.name)
         _ = self.trained.fingerprint  # which is remembered, before anything is merged into the weights
+        self.published = PublishedWeights(self.trained)
         adapter.attach(model, blocks)
         self.register_state_dict_post_hook(_leave_out_model)
         self.register_load_state_dict_pre_hook(_keep_present_model)
@@ -166,7 +186,7 @@ class Backbone(TimmPart):
         """What must be kept beside the published weights: all of an adapter, or the unfrozen blocks."""
         if self.adapter is None:
             return sum(weight.nbytes for weight in self.parameters() if weight.requires_grad)
-        return sum(value.nbytes for value in self.adapter.state_dict().values() if isinstance(value, Tensor))
+        return sum(value.nbytes for value in self.state_dict().values() if isinstance(value, Tensor))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"cache": None}
@@ -193,9 +213,11 @@ class Backbone(TimmPart):
 
 
 def _leave_out_model(backbone: Backbone, state: dict[str, Any], prefix: str, _: Any) -> None:
-    for key in [key for key in state if key.startswith(f"{prefix}trained.")]:
-        del state[key]
+    assert backbone.adapter is not None
+    for name in backbone.published.checksums.keys() - backbone.published.changed(backbone.adapter.merged_into()):
+        state.pop(f"{prefix}trained.{name}", None)
 
 
 def _keep_present_model(backbone: Backbone, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    state.update(backbone.trained.state_dict(prefix=f"{prefix}trained."))
+    for key, tensor in backbone.trained.state_dict(prefix=f"{prefix}trained.").items():
+        state.setdefault(key, tensor)

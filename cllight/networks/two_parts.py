@@ -26,9 +26,9 @@ class TwoParts:
         self.trunk: Trunk | None = None
         with torch.enable_grad():
             blank = self._run_below(images[:1])
-        if blank.activations.requires_grad:  # something that is trained comes earlier than its name suggests
-            self.split = None
-        elif self.split:
+        if blank.rows().requires_grad:  # something that is trained lies below, so nothing can be remembered
+            return
+        if self.split:
             taps = pretrained.readout and pretrained.readout.taps
             description = repr(
                 (pretrained.description, pretrained.preprocessing, bool(pretrained.framing), taps, first)
@@ -38,7 +38,7 @@ class TwoParts:
     def _find_split(self, first: str, images: Tensor) -> Split | None:
         model = self.pretrained.model
         if is_plain_vit(model) and first.startswith("blocks."):
-            return ViTSplit(block_numbers([first])[0])
+            return ViTSplit(model, block_numbers([first])[0])
         return find_chain(model, first, images)
 
     def features(self, x: Tensor, cache: RowCache | None) -> Tensor:
@@ -55,7 +55,8 @@ class TwoParts:
         if not self.split:
             return pretrained(below.activations)
         changes = Changes() if self.adapter is None else self.adapter.changes(below.query)
-        needs_every_token = not pretrained.fast or calls_are_watched()  # a layer's inputs may be wanted for a basis
+        may_mix_tokens = self.adapter is not None and not self.adapter.is_bundled
+        needs_every_token = not pretrained.fast or may_mix_tokens or calls_are_watched()  # as for a layer's basis
         with self._collecting() as outputs:
             own = self.split.upper(pretrained.model, below.activations, changes, needs_every_token).flatten(1)
         if not pretrained.readout:

@@ -25,8 +25,9 @@ def is_plain_vit(model: Any) -> bool:
 class ViTSplit:
     """The model in two parts, of which the upper begins with block ``first``."""
 
-    def __init__(self, first: int) -> None:
+    def __init__(self, model: Any, first: int) -> None:
         self.first = first
+        self.own_hooks = _hooks_in(model.blocks[-1])
 
     def upper_modules(self, model: Any) -> list[nn.Module]:
         return [*model.blocks[self.first :], model.norm]
@@ -48,7 +49,7 @@ class ViTSplit:
             block = model.blocks[number]
             prefix, beside_mlp = changes.prefixes.get(number), changes.beside_mlp.get(number)
             kept = None
-            if number == last and not needs_every_token and not _is_watched(model, block):
+            if number == last and not needs_every_token and not self._is_watched(model, block):
                 kept = inserted.stop if changes.pools_tokens else _tokens_pooled(model)
             if kept or prefix is not None or beside_mlp is not None:
                 x = _run_block(block, x, prefix, beside_mlp, kept)
@@ -58,15 +59,18 @@ class ViTSplit:
         x = model.norm(x)
         return model.fc_norm(x[:, inserted].mean(1)) if changes.pools_tokens else model.forward_head(x)
 
+    def _is_watched(self, model: Any, block: Any) -> bool:
+        """Whether someone's hook expects the block's whole output."""
+        return any(map(forward_hooks, (block, block.attn, block.mlp, model.norm))) or _hooks_in(block) > self.own_hooks
+
 
 def _tokens_pooled(model: Any) -> int | None:
     """How many of the first tokens the model's output reads. None is all."""
     return model.num_prefix_tokens if model.global_pool == "token" and model.attn_pool is None else None
 
 
-def _is_watched(model: Any, block: Any) -> bool:
-    """Whether someone's hook expects the block's whole output."""
-    return any(map(forward_hooks, (block, block.attn, block.mlp, model.norm)))
+def _hooks_in(block: nn.Module) -> int:
+    return sum(map(forward_hooks, block.modules()))
 
 
 def _run_block(

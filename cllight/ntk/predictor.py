@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from cllight.errors import CllightError, require, require_non_negative, require_positive
 from cllight.internals import BatchNorm, add_all, add_all_, multiply_all_
 from cllight.linalg import eigh_descending
+from cllight.networks.backbone import Backbone
 from cllight.ntk.kernels import kernel_matrix
 from cllight.ntk.lanczos import apply_function
 from cllight.ntk.tangents import Change, Kernel, KroneckerTangent, LayerTangent, Linearisation, Route, Tangent
@@ -139,8 +140,10 @@ def predict_sequence(
     is instead applied to a copy of the real network, and the kernel is taken again there.
     """
     require(len(probes) and all(len(task.inputs) for task in tasks), "probes and tasks need at least one example each")
+    backbones = nn.ModuleList(module for module in network.modules() if isinstance(module, Backbone))
+    in_own_mode = set(network.modules()) - set(backbones.modules())  # a backbone always runs as in a test
     require(
-        not any(isinstance(module, BatchNorm) and module.training for module in network.modules()),
+        not any(isinstance(module, BatchNorm) and module.training for module in in_own_mode),
         "the formula holds batch norm's statistics fixed, but training would move them: train a "
         "cllight.ntk.Linearised(network) instead, or call network.eval() if it will be trained in that mode",
     )

@@ -11,6 +11,7 @@ from lightning.pytorch import Trainer
 from cllight.errors import CllightError
 from cllight.files import find_config
 from cllight.methods import Method
+from cllight.networks import LoRA
 from cllight.runs.identity import known_options, options_of
 
 SCAFFOLDING = (
@@ -43,6 +44,8 @@ def one_line(error: Exception, stream: type) -> CllightError:
                 return CllightError("every optimiser takes its rate from --model.lr")
         elif len(owners) == 1 and leaf in inspect.signature(Method.__init__).parameters and _is_method(owners[0]):
             return CllightError(f"{owners[-1]} does not take {leaf}: its __init__ must pass **kwargs on to Method's")
+        if owners[-1:] == ["cllight.networks.Adapter"]:
+            return CllightError(f"name the adapter before its {leaf}, as in --model.network.adapter LoRA")
         where = f" for {owners[-1]}" if owners else ""
         return CllightError(f"unknown option {name}{where}{_advice(name, leaf, owners, stream)}")
     path = ".".join(re.findall(r'Parser key "(.+?)"', text))
@@ -51,6 +54,8 @@ def one_line(error: Exception, stream: type) -> CllightError:
     named = re.search(r"dot import path string: (\w+)\b", text)
     if named and path == "model" and find_config(file := f"configs/methods/{named[1]}.yaml").is_file():
         return CllightError(f"--model takes a class; for {named[1]}, give -c {file}")
+    if named and path.endswith("adapter"):
+        return CllightError(f"{path}: {named[1]} is not LoRA, ParallelAdapter or a class of your own, as module.Class")
     lines = [line.strip(" -") for line in text.splitlines()]
     causes = [line for line in lines if line and not line.startswith(SCAFFOLDING)] or lines
     cause = " ".join(dict.fromkeys(causes))
@@ -74,6 +79,6 @@ def _advice(name: str, leaf: str, owners: list[str], stream: type) -> str:
         if leaf.lstrip("-") in options - own and not is_torchs:
             return f"; did you mean --{group}.{leaf.lstrip('-')}?"
     if isinstance(owner, type) and issubclass(owner, Method) and leaf in known_options(Method) - own:
-        return "; only other methods have it"
+        return "; only other methods have it" + f", and --model.network.adapter.{leaf}" * (leaf in options_of(LoRA))
     close = difflib.get_close_matches(leaf, (own or set().union(*groups.values())) - {leaf}, n=1)
     return f"; did you mean {close[0]}?" if close else ""

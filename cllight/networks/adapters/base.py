@@ -18,7 +18,7 @@ class Changes(NamedTuple):
 
 
 class Adapter(nn.Module):
-    """The base of adapters and prompts. A checkpoint holds this, and none of the model's own weights.
+    """The base of adapters and prompts. A checkpoint holds this, and none of the model's unchanged weights.
 
     Args:
         blocks: How many of the model's last blocks it enters; null is all.
@@ -39,6 +39,15 @@ class Adapter(nn.Module):
     def changes(self, query: Tensor | None) -> Changes:
         """An adapter that hooks itself onto layers, as ``LoRA`` does, has none."""
         return Changes()
+
+    def merged_into(self) -> list[Tensor]:
+        """The model's weights that it changes, and writes again on loading. Other changed ones are saved whole."""
+        return []
+
+    @property
+    def is_bundled(self) -> bool:
+        """Code from elsewhere may mix tokens in a branch, or hook itself on in a way that cannot be copied."""
+        return type(self).__module__.startswith("cllight.")
 
 
 def block_numbers(blocks: list[str]) -> list[int]:

@@ -54,6 +54,7 @@ class LowRank(TakesSavedShapes):
     def merge(self) -> None:
         """Move the update into the layer's weight, and start afresh. The function stays as it is."""
         require(not _standardises(self.layer), f"{self.name} standardises its weight, so LoRA cannot be merged into it")
+        require(not self.layer.weight.requires_grad, f"{self.name} is itself trained, so LoRA cannot be merged into it")
         down, up = (factor.weight.flatten(1).unflatten(0, (self.groups, -1)) for factor in (self.down, self.up))
         self.merged_down = torch.cat([self.merged_down, down], dim=1)
         self.merged_up = torch.cat([self.merged_up, self.scale * up], dim=2)
@@ -148,9 +149,15 @@ class LoRA(Adapter):
                 module.qkv_bias_separate = True
 
     def merge(self) -> None:
+        branch: Any
         for branch in self.branches:
-            assert isinstance(branch, LowRank)
+            problem = f"{type(branch).__name__} cannot be merged: give it a merge() that adds it to its layer's weight"
+            require(hasattr(branch, "merge"), problem)
             branch.merge()
+
+    def merged_into(self) -> list[Tensor]:
+        merged = (branch for branch in self.branches if isinstance(branch, LowRank) and branch.merged_down.numel())
+        return [branch.layer.weight for branch in merged]
 
     def _chosen(self, layers: dict[str, Layer]) -> list[tuple[str, slice]]:
         """Names and outputs, in the model's order."""
