@@ -19,8 +19,8 @@ from cllight.networks.vit import ViTSplit
 ADAPTED = [*SMALL_VIT, "--model.network.adapter=LoRA", "--model.network.adapter.blocks=2", "--data.first_tasks=2"]
 
 
-def cached_backbone(private=False):
-    backbone = Backbone(**TINY_VIT, adapter=LoRA(blocks=2))
+def cached_backbone(private=False, readout=None):
+    backbone = Backbone(**TINY_VIT, readout=readout, adapter=LoRA(blocks=2))
     backbone.build((3, 8, 8))
     backbone.cache = ActivationCache(private, lambda: True)
     return backbone
@@ -98,9 +98,9 @@ def test_the_size_is_bounded_and_a_task_that_does_not_fit_keeps_its_start(privat
     assert not sizes if private else 300_000 < sizes[0] < 600_000
 
 
-@pytest.mark.parametrize("change", ["write", "write data", "unfreeze", "hook", "input gradient"])
+@pytest.mark.parametrize("change", ["write", "write data", "final norm", "unfreeze", "hook", "input gradient"])
 def test_nothing_stale_is_served_once_the_lower_blocks_matter(change):
-    backbone, x = cached_backbone(), torch.rand(3, 3, 8, 8)
+    backbone, x = cached_backbone(readout="blocks"), torch.rand(3, 3, 8, 8)
     layer = backbone.pretrained.model.blocks[0].mlp.fc1
     backbone(x)
     if change == "write":
@@ -108,6 +108,8 @@ def test_nothing_stale_is_served_once_the_lower_blocks_matter(change):
     elif change == "write data":
         layer.weight.data.mul_(9)
         backbone.parts.trunk.look_again()
+    elif change == "final norm":
+        backbone.pretrained.model.norm.weight.mul_(9)
     elif change == "hook":
         layer.register_forward_hook(lambda _, inputs, output: 9 * output)
     else:

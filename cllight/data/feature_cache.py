@@ -17,7 +17,8 @@ from cllight.accelerate.kernels import frozen_kernels
 from cllight.data.examples import pick
 from cllight.data.vector_store import VectorStore, using_store
 from cllight.files import cache_folder
-from cllight.networks.backbone import Backbone, Pretrained
+from cllight.networks.backbone import Backbone
+from cllight.networks.pretrained import Pretrained
 from cllight.precision import without_tf32
 
 CHUNK = 128  # images committed at a time, and so the most that a kill loses

@@ -19,7 +19,8 @@ from cllight.data.folder_stream import FolderStream
 from cllight.data.images import Framing, to_square
 from cllight.data.names import listed_tasks, task_number
 from cllight.errors import require
-from cllight.networks.backbone import Backbone, Pretrained
+from cllight.networks.backbone import Backbone
+from cllight.networks.pretrained import Pretrained
 from cllight.precision import without_tf32
 from cllight.seeding import reseed
 

@@ -50,6 +50,8 @@ class Trunk:
     def __init__(self, model: nn.Module, split: Split, description: str, blank: Below) -> None:
         self.description, self.blank = description, blank
         upper = set() if blank.query is not None else {*nn.ModuleList(split.upper_modules(model)).modules()}
+        if blank.groups:  # the readout sends them through the final norm
+            upper.discard(getattr(model, "norm", model))
         self.modules = [module for module in model.modules() if module not in upper]
         self.trained = {weight for weight in model.parameters() if weight.requires_grad}
         self.hooks = self._count_hooks()
