@@ -128,3 +128,12 @@ def test_the_formula_takes_a_backbone_with_batch_norm(data):
 )
 def test_mistyped_adapter_options_are_explained(data, options, message):
     assert message in refusal(["fit", *arguments(data, "run", "finetune", *options, **BACKBONE)])
+
+
+def test_null_reaches_a_deep_option_and_leaves_its_neighbours(data):
+    nulls = ("--model.network.adapter.blocks", "null", "--model.network.options={pretrained: false, act_layer: null}")
+    body = Fit(arguments(data, "run", "finetune", *SMALL_VIT, *LORA, *nulls, **BACKBONE)).model.body
+    assert (body.adapter.blocks, body.adapter.rank, body.image_size, body.options["act_layer"]) == (None, 6, 8, None)
+    nulls = ("--model.network.adapter=null", "--model.init_args.network.init_args.image_size=null")
+    body = Fit(arguments(data, "run", "finetune", *SMALL_VIT, *LORA, *nulls, **BACKBONE)).model.body
+    assert (body.adapter, body.image_size, body.name) == (None, None, "test_vit")

@@ -32,6 +32,7 @@ from cllight.runs.early_stop import StopEarly
 from cllight.runs.events import RunLogger
 from cllight.runs.folder import Code, RunFolder
 from cllight.runs.identity import Identity, acting_callbacks
+from cllight.runs.nulls import with_deep_nulls
 from cllight.runs.option_errors import one_line
 from cllight.runs.progress import TaskProgress
 from cllight.runs.ranks import RanksAgree
@@ -88,7 +89,7 @@ class Fit(LightningCLI):
                     "description": f"Learn a sequence of tasks. fit {RESTART} throws the run away first.",
                     "exit_on_error": False,
                 },
-                args=self.arguments,
+                args=with_deep_nulls(self.arguments),
                 run=False,
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
