@@ -105,6 +105,9 @@ def test_best_adapter_is_scored_on_held_out_photos_and_is_forecast_and_corrected
     assert "the adapter was trained on them and cannot unlearn" in " ".join(cllight.forget(RUN, classes="dog"))
     assert not any(b"dog" in content for path, content in files_in(RUN).items() if path.suffix != ".ckpt")
     assert [answer.label for answer in cllight.predict(RUN, "pets/cat", "farm/hen")] == ["cat"] * 8 + ["cow"] * 8
+    quick = cllight.forecast(RUN, zoo := write_classes("zoo", ["emu"], 8), *QUIET, quick=True)  # one class: no step
+    *olds, _ = cllight.learn(RUN, zoo, *QUIET)
+    assert quick.exact and [task.accuracy_after for task in quick.tasks] == [old.after for old in olds]
 
 
 # A branch of its own form, a closed-form head, and prompts that grow.

@@ -143,19 +143,19 @@ def test_undo_goes_back_exactly(two):
     assert cllight.undo("short") == "pets" and not Path("short/last.ckpt").exists()
 
 
-def test_an_interrupted_task_leaves_the_old_learner_and_resumes(two, monkeypatch):
+def test_an_interrupted_task_leaves_the_old_learner_and_resumes(two, monkeypatch, caplog):
     monkeypatch.setattr(saving, "WORK_PER_SAVE", 0)
     for run in ("run", "whole"):
         learn("pets", *TRAINABLE, *method_file("spectral"), run=run)
     expected, before = learn("farm", run="whole"), cllight.predict("run", "farm")
-    for _ in range(3):
+    for options in (["--model.lr=0.5"], [], [], []):
         with pytest.raises(Interrupted):
-            learn("farm", "--trainer.callbacks=support.InterruptAfterEachSave")
+            learn("farm", *options, "--trainer.callbacks=support.InterruptAfterEachSave")
         assert cllight.predict("run", "farm") == before
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(LearnerFolder, "commit", lambda *_: (_ for _ in ()).throw(Interrupted))
         learn("farm")
-    assert learn("farm") == expected
+    assert learn("farm") == expected and caplog.text.count("starting afresh") == 1
     torch.testing.assert_close(tensors("run"), tensors("whole"), rtol=0, atol=0)
 
 
@@ -216,7 +216,7 @@ def test_rare_tiny_and_single_classes(options):
 
 
 @pytest.mark.parametrize("method", ["whitened_means", "ridge"])
-def test_the_held_out_set_can_be_turned_off(two, method):
+def test_the_held_out_set_can_be_turned_off(two, method, caplog):
     learn("pets", *method_file(method), "--data.held_out=0")
     old, new = learn("farm", "--trainer.logger=true")
     assert (old.before, old.after, new.after) == (None, None, 100)
@@ -226,6 +226,11 @@ def test_the_held_out_set_can_be_turned_off(two, method):
         state = load_checkpoint(Path("run/last.ckpt"))["FolderStream"]
         assert not any(part["inputs"].untyped_storage().nbytes() for part in (*state["tasks"], state["sample"]))
     assert "no held-out set" in refusal(["forecast", "run", "farm"])
+    assert "it keeps no photo to score them on" in caplog.text and "A class needs" not in caplog.text
+    learn(write_classes("zoo", ["emu"], 3), "--data.held_out=5")
+    assert "A class needs" in caplog.text and "still keeps" not in caplog.text
+    learn("zoo", "--data.held_out=0")
+    assert "still keeps 3 photos from earlier calls, as features" in caplog.text
 
 
 @pytest.mark.parametrize(

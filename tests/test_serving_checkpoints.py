@@ -66,7 +66,9 @@ def test_the_graph_answers_as_the_method_does(method, monkeypatch):
         kept = cllight.predict("run", write_classes("fresh", ["cat", "cow"], start=100), unknown=True)
         assert sum(answer.unknown for answer in kept) <= 4
     else:
-        assert "too few of its images" in refusal(["predict", "run", "photos", "--task=pets", "--unknown"])
+        assert "needs 20 scored images of pets and has 4" in refusal(
+            ["predict", "run", "photos", "--task=pets", "--unknown"]
+        )
     if None not in tasks:
         assert "give --task, one of pets, farm" in refusal(["predict", "run", "photos"])
 

@@ -220,7 +220,7 @@ def test_what_cannot_be_done_is_refused_and_changes_nothing():
         (lambda: forget(classes=["cat"], tasks=["fram"]), "did you mean farm?"),
         (lambda: forget("nowhere"), "no file or folder nowhere"),
         (lambda: forget(write_classes("others", ["yak"], 1)), "seen no photo at others"),
-        (lambda: cllight.learn("run", "pets", relabel=True), "cllight forget"),
+        (lambda: cllight.learn("run", "pets", relabel=True), "cllight undo, or .* forget --class.*The default learner"),
     ]:
         with pytest.raises(CllightError, match=reason):
             attempt()
@@ -232,7 +232,7 @@ def test_a_held_out_photo_can_go_from_any_learner():
     write_classes("pets/train", ["cat", "dog"], 6)
     cllight.learn("run", "pets", *ER, *QUIET)
     before = tensors("run")
-    assert "never learnt" in forget("pets/test/cat/20.png")
+    assert "it was only scored on" in forget("pets/test/cat/20.png")
     torch.testing.assert_close(tensors("run"), before, rtol=0, atol=0)
     assert not traces(read_picture("pets/test/cat/20.png", 8).square.tobytes())
     assert cllight.test("run").classes[0].images == 2

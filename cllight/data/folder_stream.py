@@ -22,6 +22,7 @@ from cllight.data.sample import Sample
 from cllight.data.screens import Screen
 from cllight.errors import require, require_non_negative, require_positive
 from cllight.networks.backbone import Backbone
+from cllight.text import counted
 
 HELD_OUT_SHARE, SMALLEST_CLASS_TO_SPLIT = 0.15, 4
 USUAL_HELD_OUT = 50
@@ -148,7 +149,8 @@ class FolderStream(Stream):
         rows = torch.arange(len(labels), device=device)
         everything = Examples(intake.inputs, rows, labels, torch.full_like(rows, len(self.tasks)))
         if (labels < 0).any():
-            self.notes.append(f"left out {int((labels < 0).sum())} test images of classes with no new training image")
+            unusable = counted(int((labels < 0).sum()), "test image")
+            self.notes.append(f"left out {unusable} of classes with no new training image")
         train, validation, test = (
             everything.subset(
                 (labels >= 0) & torch.tensor([entry.split == split for entry in intake.entries], device=device)

@@ -112,10 +112,8 @@ def assess(method: Method, stream: FolderStream) -> tuple[Assessment, list[Answe
 
 
 def _notes(unscored: list[str], confidence: Confidence | None, stream: FolderStream) -> list[str]:
-    notes = [unscored_note(unscored, len(stream.classes), stream.leaves_one_out)] if unscored else []
-    if confidence and confidence.why_none:
-        notes.append(f"this learner gives no confidence, because {confidence.why_none}")
-    return notes
+    why_none = confidence.why_none if confidence else ""
+    return scoring_notes(unscored, len(stream.classes), why_none, stream.leaves_one_out, stream.held_out)
 
 
 def stored_assessment(stream: FolderStream, restored: Callable[[], Method]) -> Assessment:
@@ -133,7 +131,16 @@ def _confidences(state: dict[str, Any]) -> list[dict[str, Any]]:
     return [fields for fields in (state["confidence"], *state["task_confidence"]) if fields]
 
 
-def unscored_note(names: list[str], classes: int, closed_form: bool) -> str:
+def scoring_notes(unscored: list[str], classes: int, why_none: str, closed_form: bool, held_out: int) -> list[str]:
+    """Whoever chose to keep no photo is told only what that costs, and not how to mend it."""
+    notes = [_unscored_note(unscored, classes, closed_form)] if unscored and held_out else []
+    if why_none:
+        chosen = "; with --data.held_out 0 it keeps no photo to score them on" if classes > 1 and not held_out else ""
+        notes.append(f"this learner gives no confidence, because {why_none}{chosen}")
+    return notes
+
+
+def _unscored_note(names: list[str], classes: int, closed_form: bool) -> str:
     listed = ", ".join(names[:NAMES_IN_NOTE]) + (", ..." if len(names) > NAMES_IN_NOTE else "")
     needs = "two images" if closed_form else f"{SMALLEST_CLASS_TO_SPLIT} images in one folder"
     return (

@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from cllight.serving.stored import FEWEST_FOR_FAMILIARITY
+
 # In units of the mean gap to the best logit. The lowest still leaves float32 probabilities in the logits' order.
 LOWEST_SCALE, HIGHEST_SCALE = 1e-2, 1e4
 BISECTIONS = 24
-FEWEST_FOR_FAMILIARITY = 20  # with fewer, one new image in twenty or more would score below them all
 
 
 def calibrated_scale(logits: Tensor, labels: Tensor) -> float:

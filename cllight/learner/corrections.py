@@ -24,23 +24,25 @@ from cllight.memory import ClassMap
 from cllight.methods.closed_form.base import ClosedForm
 from cllight.methods.loading import STREAM_KEY
 from cllight.methods.same_answers import answers_to_noise, require_same_answers
+from cllight.text import counted
 
-NEW_LEARNER = "A learner made with no options can do this, since it keeps each photo's features"
+NEW_LEARNER = "The default learner can do this, since it keeps each photo's features"
 IN_THE_WEIGHTS = (
-    "no copy of them is kept, but the weights, and what the method derived from them, still hold what was learnt; "
+    "no copy is kept, but the weights, and what the method derived from them, still hold what was learnt; "
     "only a new learner is free of that"
 )
 IN_THE_ADAPTER = (
-    "no copy of them is kept, but the adapter was trained on them and cannot unlearn that, nor can what the method "
-    "derived from them; only a new learner is free of that"
+    "no copy is kept, but the adapter was trained on {them} and cannot unlearn that, nor can what the method "
+    "derived from {them}; only a new learner is free of that"
 )
 BESIDE_THE_ADAPTER = (
-    "no copy of them is kept, and the adapter took no step on them, but what the method derived from them, such as "
-    "their spread in a sum, remains; only a new learner is free of that"
+    "no copy is kept, and the adapter took no step on {them}, but what the method derived from {them}, such as "
+    "a share of a sum, remains; only a new learner is free of that"
 )
 RELABEL_REFUSAL = (
-    "this learner cannot unlearn a label in the call that teaches the new one. Take the photos out with cllight undo "
-    f"or cllight forget, and then learn them under their right labels. {NEW_LEARNER}"
+    "this learner cannot unlearn a label in the call that teaches the new one. Go back to before the wrong one with "
+    "cllight undo, or else take its whole class out with cllight forget --class. Then learn the photos under their "
+    f"right labels. {NEW_LEARNER}"
 )
 
 
@@ -116,7 +118,7 @@ def forget(learner: LearnerFolder, paths: Sequence[str], classes: Sequence[str],
         in_cache, spared = removal.cached, None
         if _is_just_the_last_task(fit, removal):
             spared = learner.kept_states()[len(stream["events"])]
-            checkpoint, remains = learner.load(spared), ["the learner is exactly as it was before it learnt them"]
+            checkpoint, remains = learner.load(spared), ["the learner is exactly as it was before that task"]
             in_cache = in_cache | (stream["cached"]["tasks"] == len(stream["tasks"]) - 1)
         else:
             checkpoint, remains = _without(fit, removal)
@@ -164,7 +166,7 @@ def _identified(fit: LearnerFit, paths: Sequence[str]) -> tuple[list[Key], list[
         known = [key for key in keys if isinstance(key, Key) and not seen.isdisjoint(key)]
         require(known, printable(f"this learner has seen no photo at {path}; nothing was forgotten"))
         photos, others = photos + known, others + len(files) - len(known)
-    return photos, [f"{others} of the files are not among this learner's photos"] * bool(others)
+    return photos, [f"passed over {counted(others, 'file')} that this learner has not seen"] * bool(others)
 
 
 def _is_just_the_last_task(fit: LearnerFit, removal: Removal) -> bool:
@@ -195,11 +197,13 @@ def _what_remains(fit: LearnerFit, removal: Removal) -> Iterator[str]:
     parted = some_of([stream["classes"][output] for output in removal.parted])
     advice = f"Forget the whole class with --class, and learn its other photos again. {NEW_LEARNER}"
     trained = any(method.history[task]["steps"] for task in stream["key_tasks"][removal.images].unique().tolist())
+    them, they_were = ("it", "it was") if removal.images.sum() == 1 else ("them", "they were")
     if not removal.outputs and not removal.parted:
-        yield "they were only scored on, and never learnt"
+        yield f"{they_were} only scored on, and never learnt"
     elif not isinstance(method, ClosedForm):
         require(not parted, f"the weights cannot unlearn some photos of {parted} and keep the others. {advice}")
-        yield IN_THE_WEIGHTS if not has_adapter(method) else IN_THE_ADAPTER if trained else BESIDE_THE_ADAPTER
+        with_adapter = IN_THE_ADAPTER if trained else BESIDE_THE_ADAPTER
+        yield with_adapter.format(them=them) if has_adapter(method) else IN_THE_WEIGHTS
     else:
         exact, unkept = sums_are_exact(method, stream), unkept_counts(method, stream)
         require(
@@ -213,9 +217,9 @@ def _what_remains(fit: LearnerFit, removal: Removal) -> Iterator[str]:
                 "with the other classes"
             )
         else:
-            yield "they were taken out of the sums exactly"
+            yield f"{they_were} taken out of the sums exactly"
         if trained:
-            yield IN_THE_ADAPTER
+            yield IN_THE_ADAPTER.format(them=them)
 
 
 def _cache_rows_are_known(stream: StreamState, removal: Removal, by_pixels: int) -> bool:

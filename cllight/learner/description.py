@@ -13,6 +13,7 @@ from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.scorecard import Answers
 from cllight.learner.store import LearnerFolder, summary_of
 from cllight.networks import Backbone
+from cllight.text import counted
 
 
 def describe(learner: LearnerFolder) -> Info:
@@ -59,7 +60,7 @@ def _keeps(fit: LearnerFit, stream: FolderStream) -> str:
         (fit.model.stored_examples(), "protect old tasks"),
     ):
         if count:
-            parts.append(f"{count} photos {form} to {purpose}")
+            parts.append(f"{counted(count, 'photo')} {form} to {purpose}")
     return f"{', '.join(parts)}, and a hash of each photo"
 
 

@@ -12,6 +12,7 @@ from cllight.learner import rehearsals
 from cllight.learner.advice import NOTHING_CHANGED
 from cllight.learner.assessment import assess
 from cllight.learner.costs import NOTHING_TO_FORECAST, Forecast, compare
+from cllight.learner.guarded import is_bundled
 from cllight.learner.kinds import only_solves
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.lessons import Request
@@ -73,11 +74,11 @@ def _of_checkpoint(learner: LearnerFolder, words: list[str], request: Request, q
         is_new = fit.read(request.source, request.name, request.skip_problems, request.columns)
         if is_new:
             after = _rehearsed(fit) if kept else _thrown_away(fit, shortened)
-            notes, seconds = (fit.model.history[-1][key] for key in ("notes", "train_seconds"))
+            notes, seconds, steps = (fit.model.history[-1][key] for key in ("notes", "train_seconds", "steps"))
         else:
-            after, notes, seconds = now, [*fit.datamodule.notes, *assessment.notes], 0.0
+            after, notes, seconds, steps = now, [*fit.datamodule.notes, *assessment.notes], 0.0, 0
             tell(fit.trainer, *assessment.notes)
-    assumption, tasks = SHORTENED if shortened and is_new else None, [task.name for task in old.tasks]
+    assumption, tasks = SHORTENED if shortened and steps else None, [task.name for task in old.tasks]
     found = compare(fit.datamodule.classes, len(old.classes), tasks, now, after, notes, seconds, assumption)
     return replace(found, basis=f"{found.basis} {KEPT}") if kept and is_new else found
 
@@ -92,7 +93,7 @@ def _rehearsed(fit: LearnerFit) -> list[Answers]:
 
 
 def _thrown_away(fit: LearnerFit, shortened: bool) -> list[Answers]:
-    fit.model.loop.updates_memories = False
+    fit.model.loop.updates_memories = not is_bundled(type(fit.model))  # a user's answers may depend on them
     if shortened:
         _shorten(fit)
     scorer = Scorer(fit.model, fit.datamodule)

@@ -28,9 +28,14 @@ from cllight.runs.code import differing, files_of
 from cllight.runs.code_edits import unless_edited
 from cllight.runs.fit import Command, Fit
 from cllight.runs.identity import Identity
+from cllight.text import counted
 
 DEFAULT_BACKBONE, DEFAULT_SIDE = "vit_small_patch14_dinov2.lvd142m", 224  # its own 518 pixels are five times the work
 LEARN = Command("learn", "cllight.methods.WhitenedMeans", FolderStream)
+STILL_KEPT = (
+    "--data.held_out 0 applies only to new photos: this learner still keeps {} from earlier calls, {}. To be rid of "
+    "those, run cllight forget --class on their classes and teach them again with that option, or make a new learner"
+)
 
 # What may differ from one task to the next. Anything else would change the meaning of the saved state.
 PER_TASK = {
@@ -77,10 +82,10 @@ class LearnerFit(Fit):
             body.takes_photos = True
         self.datamodule.leaves_one_out = leaves_one_out(self.model)
         self.frozen = body if isinstance(body, Backbone) and body.frozen else None
-        if config:
-            changes = self.identity.changes_from(Identity.of(yaml.safe_load(config), FolderStream))
-            fixed = [change for change in changes if change.partition(" ")[0] not in PER_TASK]
-            require(not fixed, f"a learner keeps the method and network it began with, but {'; '.join(fixed[:3])}")
+        changes = self.identity.changes_from(Identity.of(yaml.safe_load(config), FolderStream)) if config else []
+        self.changed_options = {change.partition(" ")[0]: change for change in changes}
+        fixed = [change for option, change in self.changed_options.items() if option not in PER_TASK]
+        require(not fixed, f"a learner keeps the method and network it began with, but {'; '.join(fixed[:3])}")
         if saved:
             self.datamodule.restore(saved[STREAM_KEY], self.device)
             restore_body(body, saved, learner.path)
@@ -139,6 +144,12 @@ class LearnerFit(Fit):
         )
         tell(self.trainer, *stream.notes)
         return is_new
+
+    def tell_what_stays_kept(self, photos: int) -> None:
+        """In the call that turns to ``--data.held_out 0``, which might be taken to reach back."""
+        if photos and not self.datamodule.held_out and "data.held_out" in self.changed_options:
+            form = "as features" if self.frozen else "as small images"
+            tell(self.trainer, STILL_KEPT.format(counted(photos, "photo"), form))
 
     @property
     def edited_files(self) -> str:

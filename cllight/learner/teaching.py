@@ -16,7 +16,7 @@ from cllight.text import counted
 
 HOLDS_PHOTOS = (
     "this learner keeps {} as small images, never trained on, to score and calibrate itself; "
-    "with --data.held_out 0 it would keep none"
+    "a learner given --data.held_out 0 from its first call keeps none"
 )
 
 
@@ -33,6 +33,8 @@ def teach_checkpoint(
             learner.require_vacant()
         elif writes:
             learner.mend_reports(saved)
+        if saved:
+            fit.tell_what_stays_kept(sum(fit.datamodule.examples_by_task()))
         if not fit.read(request.source, request.name, request.skip_problems, request.columns):
             unchanged = fit.assessment()
             tell(fit.trainer, *unchanged.notes, f"{request.source} holds no new training image, so nothing has changed")

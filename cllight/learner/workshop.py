@@ -28,6 +28,8 @@ def train_task(fit: LearnerFit) -> Scorer:
     """For ``learn``. It goes on from a rehearsal of the same call, or else from where that call was killed."""
     job = _job(fit)
     if fit.trainer.is_global_zero and not _take_over_rehearsal(fit, job):
+        if fit.folder.checkpoint.exists() and not _is_for(job, fit.workshop):
+            tell(fit.trainer, "starting afresh: the learn that was stopped had other images, options or code")
         _clear_unless_for(job, fit.workshop)
     return _train(fit)
 

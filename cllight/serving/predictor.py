@@ -14,6 +14,7 @@ from cllight.data.images import in_parallel
 from cllight.errors import CllightError, require
 from cllight.serving.inputs import as_image, is_one_image, path_of
 from cllight.serving.model import Model
+from cllight.serving.stored import FEWEST_FOR_FAMILIARITY
 
 BATCH = 16
 USUAL_KEEP = 95
@@ -105,8 +106,13 @@ class Predictor:
         task = choices.find(task)
         choice = choices.of(task)
         if unknown:
-            cause = choice.why_none or "too few of its images could be scored"
-            require(choice.familiarity, f"this learner cannot tell an unknown image, because {cause}; teach it more")
+            of_task = "" if task is None else f" of {task}"
+            too_few = f"it needs {FEWEST_FOR_FAMILIARITY} scored images{of_task} and has {choice.examples}"
+            require(
+                choice.familiarity,
+                f"this learner cannot tell an unknown image, because {choice.why_none or too_few}; "
+                f"teach it more{'' if choice.examples else ', with --data.held_out above 0'}",
+            )
             least_familiarity = choice.familiarity[int(100 - (USUAL_KEEP if keep is None else keep))]
         if choice.scale is None and task not in self._told:
             self._told.add(task)

@@ -8,6 +8,8 @@ from cllight.data.own_output import DATABASE_FILE
 from cllight.heads.scoring import Head
 from cllight.serving.database import Database, transaction
 
+FEWEST_FOR_FAMILIARITY = 20  # with fewer, one new image in twenty or more would score below them all
+
 
 @dataclass(frozen=True)
 class Choice:

@@ -1,12 +1,13 @@
 """``learn``, ``forecast`` and ``undo`` for a learner that keeps features."""
 
 import torch
+import yaml
 
 from cllight.data.photo_cache import forget_photos
 from cllight.data.sample import SAMPLE
 from cllight.distributed import on_first_rank
 from cllight.errors import require
-from cllight.learner.assessment import unscored_note
+from cllight.learner.assessment import scoring_notes
 from cllight.learner.costs import NOTHING_TO_FORECAST, Forecast, compare
 from cllight.learner.learner_fit import LearnerFit
 from cllight.learner.lessons import Lesson, Request, ShowClasses, TaskScore
@@ -51,6 +52,7 @@ def _continue(folder: PhotoFolder, reading: Reading, show_classes: ShowClasses) 
     with folder.changing() as store:
         state = store.state(reading.held)
         update = reading.applied_to(state)
+        reading.fit.tell_what_stays_kept(sum(photo.kept for photo in reading.held.values()))
         if update.changes_anything:
             state, lesson = _learnt(update, show_classes)
             folder.withdraw_reports()
@@ -81,9 +83,8 @@ def _learnt(update: Update, show_classes: ShowClasses) -> tuple[State, Lesson]:
 def warnings_about(state: State) -> list[str]:
     classes, grades = state.holdings.classes, state.grades
     unscored = [classes[output] for output in grades.unscored]
-    notes = [unscored_note(unscored, len(classes), closed_form=True)] if unscored else []
-    if grades.overall.why_none:
-        notes.append(f"this learner gives no confidence, because {grades.overall.why_none}")
+    held_out = yaml.safe_load(state.record.config)["data"]["held_out"]
+    notes = scoring_notes(unscored, len(classes), grades.overall.why_none, closed_form=True, held_out=held_out)
     if grades.sampled:
         notes.append(f"the tasks are scored on a sample of {SAMPLE:,} photos; cllight info scores them all")
     return notes

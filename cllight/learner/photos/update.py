@@ -145,7 +145,7 @@ class Update:
             entry.path for key, entry in intake.again.items() if entry.split == "test" and photos[key].role == "train"
         ]
         if taught:
-            yield f"{len(taught)} test images were taught before, so they are no test images, such as {taught[0]}"
+            yield f"not testing on {counted(len(taught), 'test image')} taught before, such as {taught[0]}"
         if self.relabelled:
             yield "relabelled " + some_of([f"{move} ({count})" for move, count in self.relabelled.most_common()], 10)
         if moved := len(self.altered) - self.relabelled.total():
