@@ -1,12 +1,14 @@
 """Where cllight keeps files, and writes that a kill or a full disk cannot leave half done."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from cllight.errors import CllightError
+
+CONFIG_KINDS = ("method", "benchmark", "backbone")  # each has a folder in configs/
 
 
 @contextmanager
@@ -43,3 +45,10 @@ def find_config(name: str | Path) -> Path:
     package = Path(__file__).parent
     # A checkout keeps configs/ beside the package and a wheel inside it.
     return next((root / path for root in (package, package.parent) if (root / path).exists()), path)
+
+
+def config_hint(name: str, kinds: Sequence[str] = CONFIG_KINDS) -> str:
+    """How to give the file that a bare name stands for. Empty if there is none."""
+    stem = Path(name).name.removesuffix(".yaml")
+    files = (f"configs/{kind}s/{stem}.yaml" for kind in kinds)
+    return next((f"; for {stem}, give -c {file}" for file in files if os.path.isfile(find_config(file))), "")

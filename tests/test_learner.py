@@ -165,6 +165,7 @@ def test_an_interrupted_task_leaves_the_old_learner_and_resumes(two, monkeypatch
         (["learn", "run", "farm", "-c", "configs/methods/er.yaml"], "keeps the method and network it began with"),
         (["learn", "run", "farm", "--model.network.image_size=64"], "image_size was 32"),
         (["learn", "run", "farm", "--model.epoch=3"], "did you mean epochs"),
+        (["learn", "new", "farm", "--method=best_adapter"], "give -c configs/methods/best_adapter.yaml"),
         (["learn", "run", "farm", "--name", "pets"], "already has a task named pets"),
         (["learn", "run", "farm", "--trainer.enable_checkpointing=false"], "has to save"),
         (["learn", "run", "nowhere"], "no folder or CSV file nowhere"),

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from cllight.errors import CllightError
-from cllight.files import find_config
+from cllight.files import config_hint, find_config
 
 
 def with_packaged_configs(arguments: Sequence[str]) -> list[str]:
@@ -19,7 +19,8 @@ def with_packaged_configs(arguments: Sequence[str]) -> list[str]:
         if word in ("-c", "--config") and not words[index + 1].startswith("{"):
             path = find_config(words[index + 1])
             if not path.is_file():
-                raise CllightError(f"no configuration file {words[index + 1]}{_closest(Path(words[index + 1]))}")
+                name = words[index + 1]
+                raise CllightError(f"no configuration file {name}{config_hint(name) or _closest(Path(name))}")
             words[index + 1] = _readable_in_any_locale(path)
     return words
 

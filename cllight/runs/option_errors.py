@@ -9,7 +9,7 @@ from collections.abc import Callable
 from lightning.pytorch import Trainer
 
 from cllight.errors import CllightError
-from cllight.files import find_config
+from cllight.files import CONFIG_KINDS, config_hint
 from cllight.methods import Method
 from cllight.networks import LoRA
 from cllight.runs.identity import known_options, options_of
@@ -36,6 +36,10 @@ def one_line(error: Exception, stream: type) -> CllightError:
     unknown = re.search(r"""Option '(.+?)' is not accepted|unrecognized arguments: (\S+)|accept option '(.+?)'""", text)
     if unknown:
         name = next(filter(None, unknown.groups()))
+        if (kind := name.partition("=")[0].removeprefix("--")) in CONFIG_KINDS:
+            value = re.search(rf"--{kind}[= ](\S+)", text)
+            hint = (value and config_hint(value[1], [kind])) or f"; give -c configs/{kind}s/NAME.yaml"
+            return CllightError(f"unknown option --{kind}{hint}")
         owners = re.findall(r"class_path '(.+?)'", text[: unknown.start()])
         leaf = name.partition("=")[0].rpartition(".")[2]
         if re.search(r'Parser key "(optimizer|schedule)"', text):
@@ -52,8 +56,8 @@ def one_line(error: Exception, stream: type) -> CllightError:
     if named := re.search(r"dot import path string: (adam|sgd|constant|cosine|multistep|plateau)\b", text):
         return CllightError(f"{path}: {named[1]} has no options of its own; those belong to a torch class")
     named = re.search(r"dot import path string: (\w+)\b", text)
-    if named and path == "model" and find_config(file := f"configs/methods/{named[1]}.yaml").is_file():
-        return CllightError(f"--model takes a class; for {named[1]}, give -c {file}")
+    if named and path == "model" and (hint := config_hint(named[1], ["method"])):
+        return CllightError(f"--model takes a class{hint}")
     if named and path.endswith("adapter"):
         return CllightError(f"{path}: {named[1]} is not LoRA, ParallelAdapter or a class of your own, as module.Class")
     lines = [line.strip(" -") for line in text.splitlines()]
