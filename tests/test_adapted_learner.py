@@ -96,7 +96,7 @@ def spoil(module):
 
 
 def test_best_adapter_is_scored_on_held_out_photos_and_is_forecast_and_corrected():
-    farm = teach("best_adapter", *vit(1), "--model.blocks=1")
+    farm = teach("best_adapter", *vit(2), "--model.blocks=1")
     (forecast,) = cllight.forecast(RUN, farm, *QUIET).tasks
     old, _ = cllight.learn(RUN, farm, *QUIET)
     assert (forecast.accuracy_now, forecast.accuracy_after, forecast.held_out) == (old.before, old.after, 2)
