@@ -15,7 +15,7 @@ from support import ADAPTER_METHODS, METHODS, RECIPES, ROOT, SMALL_VIT, fit, out
 from cllight.serving.stored import read_stored
 
 EXACT = ["--trainer.precision", "64-true"]
-ADAPTED = [*EXACT, "--model.network=Backbone", *SMALL_VIT, "--data.first_tasks=2", "--model.epochs=1"]
+ADAPTED = [*EXACT, "--model.network=Backbone", *SMALL_VIT, "--model.epochs=1"]
 CASES = {method: [method, "task", *EXACT] for method in METHODS} | {
     "adam": ["sgp", "class", *EXACT, "--model.optimizer", "adam", "--model.lr", "0.001"],
     "augmented": ["derpp", "class", *EXACT, "--data.crop_padding", "1", "--data.flip", "true"],
