@@ -163,8 +163,9 @@ def _omissions(found: Found, screen: Screen) -> Iterator[str]:
 def _shared_squares(order: list[Key], entries: Mapping[Key, Entry]) -> Iterator[str]:
     pairs = [(entries[one].path, entries[two].path) for one, two in pairwise(order) if one.square == two.square]
     if pairs:
+        differ = "1 image differs" if len(pairs) == 1 else f"{len(pairs)} images differ"
         yield (
-            f"{len(pairs)} images differ from another only outside the centre square, which is all that the network "
+            f"{differ} from another only outside the centre square, which is all that the network "
             f"sees, such as {' and '.join(pairs[0])}; pad them to squares if their sides matter"
         )
 

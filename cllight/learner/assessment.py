@@ -143,7 +143,8 @@ def scoring_notes(unscored: list[str], classes: int, why_none: str, closed_form:
 def _unscored_note(names: list[str], classes: int, closed_form: bool) -> str:
     listed = ", ".join(names[:NAMES_IN_NOTE]) + (", ..." if len(names) > NAMES_IN_NOTE else "")
     needs = "two images" if closed_form else f"{SMALLEST_CLASS_TO_SPLIT} images in one folder"
+    which = "the only class" if classes == 1 else f"{len(names)} of the {classes} classes"
     return (
-        f"{len(names)} of the {classes} classes cannot be scored, and no accuracy includes them: {listed}. "
+        f"{which} cannot be scored, and no accuracy includes {'it' if len(names) == 1 else 'them'}: {listed}. "
         f"A class needs {needs} or a test image, taught with --data.held_out above 0"
     )

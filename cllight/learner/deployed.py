@@ -20,7 +20,7 @@ from cllight.methods.answers import framing_of, frozen_backbone, outputs_of, sco
 from cllight.model import MASKED_LOGIT
 from cllight.networks.adapters.folding import fold_into_weights
 from cllight.networks.adapters.lora import LoRA
-from cllight.networks.backbone import Pretrained
+from cllight.networks.pretrained import Pretrained
 from cllight.serving.stored import Choice, Stored
 
 

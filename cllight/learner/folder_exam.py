@@ -22,7 +22,7 @@ from cllight.data.screens import Key
 from cllight.data.signatures import signature_of
 from cllight.errors import CllightError, require
 from cllight.learner.scorecard import Answers, Scorecard, scorecard
-from cllight.networks.backbone import Pretrained
+from cllight.networks.pretrained import Pretrained
 from cllight.text import counted
 
 BATCH = 64

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cllight.cropping import Crop
 from cllight.errors import CllightError, require
 from cllight.model import MASKED_LOGIT
-from cllight.networks.backbone import Pretrained
+from cllight.networks.pretrained import Pretrained
 from cllight.serving import onnx_format
 from cllight.serving.graphs import (
     BACKBONE_GRAPH,

@@ -15,7 +15,8 @@ from cllight.data.feature_cache import extract
 from cllight.data.own_output import BACKBONE_FILE
 from cllight.engine.checkpoint_file import load_checkpoint
 from cllight.errors import CllightError, require
-from cllight.networks.backbone import Backbone, Pretrained
+from cllight.networks.backbone import Backbone
+from cllight.networks.pretrained import Pretrained
 from cllight.serving.framing import framed
 from cllight.serving.model import Encoder
 from cllight.serving.stored import Network
