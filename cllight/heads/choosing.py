@@ -92,7 +92,7 @@ def choose(
     """
     usual = usual_settings(widths)
     usual = replace(usual, regularisation=regularisation or usual.regularisation)
-    rows, classes = _subsample(sums.counts, labels)
+    rows, classes = subsample(sums.counts, labels)
     if len(rows) < FEWEST_EXAMPLES or len(classes) < 2:
         return usual
     judge = Judge(Spread(sums, widths), features[rows], labels[rows], classes)
@@ -125,7 +125,7 @@ def _on_grid(value: float, limits: tuple[float, float], steps_a_decade: int = 2)
     return float(f"{10 ** (step / steps_a_decade):.2g}")
 
 
-def _subsample(counts: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def subsample(counts: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """The rows to leave out, and the classes to choose between: if those are many, the first that the rows name."""
     rows, classes = (counts[labels] > 1).nonzero()[:, 0], torch.arange(len(counts), device=labels.device)
     if len(classes) > MOST_CLASSES:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any, cast
 
 import torch
@@ -13,9 +13,10 @@ from cllight.callbacks.representations import layer_calls
 from cllight.data.examples import Batch
 from cllight.engine.phases import Phase, Solve, Terms, Train
 from cllight.errors import require_non_negative, require_positive
-from cllight.heads.choosing import MOST_EXAMPLES, choose
+from cllight.heads.choosing import MOST_EXAMPLES
 from cllight.heads.sums import Sums
-from cllight.heads.whitened import Settings, Solved
+from cllight.heads.tally import Tally
+from cllight.heads.whitened import Solved
 from cllight.linalg import gram
 from cllight.memory.base import TensorList
 from cllight.methods.adapters.base import AdapterMethod
@@ -43,6 +44,7 @@ class BestAdapter(AdapterMethod):
     """
 
     relies_on_local_loss = False
+    score_scale: Tensor
 
     def __init__(
         self,
@@ -77,6 +79,8 @@ class BestAdapter(AdapterMethod):
     def build(self) -> None:
         classes = self.net.head.out_features
         self.sums = KeptSums(Sums.zeros(sum(self.widths), classes))
+        self.tally = Tally(self.widths)
+        self.register_buffer("score_scale", torch.ones(()))
         self.cosine = CosineHead(self.widths[0], classes, self.cosine_scale)
         downs = {cast(LowRank, branch).down.weight for branch in self.lora.branches}
         self.projection.layers += [layer for layer in self.model.layers if layer.weight in downs]
@@ -91,15 +95,17 @@ class BestAdapter(AdapterMethod):
 
     def phases(self) -> list[Phase]:
         has_rivals = int((~self.absent_classes).sum()) > 1
+        if not has_rivals:
+            self.notify("a task with one class trains no adapter, and only joins the head")
         adapting = [Train([*self.lora.parameters(), self.cosine.weight])] if has_rivals else []
         return [Solve(self.look_at_task), *adapting, Solve(self.fit_head)]
 
     def look_at_task(self) -> None:
-        """The head's settings are chosen now, since afterwards the adapter has seen every example to leave out."""
+        """The head's settings are tried now, since afterwards the adapter has seen every example to leave out."""
         features, labels = self._task_features()
         sums = copy.deepcopy(self.sums)
         sums.shared().add(features, labels)
-        self.measurements |= self._chosen(sums, features, labels)
+        self._try_settings(sums, features, labels)
         self.cosine.weight.copy_(F.normalize(sums.by_class[:, : self.widths[0]]))
         for layer, projector in self.projection.projectors.items():
             layer.weight.copy_(layer.split(projector(layer.matrix()))[0])
@@ -115,13 +121,13 @@ class BestAdapter(AdapterMethod):
         self.lora.merge()
         self.sums.shared().add(*self._task_features())
         self.solve_again()
+        self.measurements |= asdict(self.tally.best()) | {"score_scale": float(self.score_scale)}
 
     def solve_again(self) -> None:
         """A learner also calls this, once its classes have changed."""
-        *settings, scale = self._last_chosen().values()
         learnt = self.sums.counts.nonzero()[:, 0]
-        solved = Solved(self.sums.of(learnt), self.widths, Settings(*settings))
-        cast(WhitenedHead, self.net.head).take(solved.head, learnt, scale)
+        solved = Solved(self.sums.of(learnt), self.widths, self.tally.best())
+        cast(WhitenedHead, self.net.head).take(solved.head, learnt, float(self.score_scale))
 
     def on_task_end(self) -> None:
         with self.inference(self.task.index):
@@ -139,17 +145,11 @@ class BestAdapter(AdapterMethod):
         with self.inference(self.task.index):
             return torch.cat([self.features(batch.x) for batch in self.model.batches(train)]), train.labels
 
-    def _last_chosen(self) -> dict[str, Any]:
-        found = self.measurements if "score_scale" in self.measurements else self.history[-1]["measurements"]
-        return {name: found[name] for name in (*(field.name for field in fields(Settings)), "score_scale")}
-
-    def _chosen(self, kept: KeptSums, features: Tensor, labels: Tensor) -> dict[str, Any]:
-        rows = (kept.counts[labels] > 1).nonzero()[:MOST_EXAMPLES, 0]
-        if self.history and len(rows) < FEWEST_TO_CHOOSE:  # a handful must not reset what larger tasks chose
-            return self._last_chosen()
+    def _try_settings(self, kept: KeptSums, features: Tensor, labels: Tensor) -> None:
         learnt = kept.counts.nonzero()[:, 0]
-        sums, features, labels = kept.of(learnt), features[rows], torch.searchsorted(learnt, labels[rows])
-        settings, scale = choose(sums, self.widths, features, labels), 1.0
-        if len(rows):
-            scale = best_scale(Solved(sums, self.widths, settings).left_out(features, labels).scores, labels)[0]
-        return asdict(settings) | {"weights": list(settings.weights), "score_scale": scale}
+        sums, labels = kept.of(learnt), torch.searchsorted(learnt, labels)
+        self.tally.add(sums, features, labels)
+        rows = (sums.counts[labels] > 1).nonzero()[:MOST_EXAMPLES, 0]
+        if len(rows) >= FEWEST_TO_CHOOSE and len(labels[rows].unique()) > 1:
+            answers = Solved(sums, self.widths, self.tally.best()).left_out(features[rows], labels[rows])
+            self.score_scale.fill_(best_scale(answers.scores, labels[rows])[0])
