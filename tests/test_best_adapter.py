@@ -6,6 +6,10 @@ import torch
 from support import SMALL_BACKBONE, SMALL_VIT, fit, results
 
 from cllight.errors import CllightError
+from cllight.heads.choosing import Judge
+from cllight.heads.sums import Sums
+from cllight.heads.tally import Tally
+from cllight.heads.whitened import Spread, usual_settings
 from cllight.memory import ClassMap, reindex_classes
 from cllight.spaces.projector import soft_projector
 
@@ -81,6 +85,7 @@ def test_a_lone_class_is_learnt_without_steps(data):
     fit(data, "run", "best_adapter", *SMALL, "--data.task_sizes=[1,4,1]", **BACKBONE)
     assert [task["steps"] > 0 for task in results("run")["tasks"]] == [False, True, False]
     assert results("run")["matrix"][-1][-1] > 60
+    assert "trains no adapter" in results("run")["notes"][0]
 
 
 def test_a_convolutional_backbone_needs_its_layers_named(data):
@@ -89,3 +94,25 @@ def test_a_convolutional_backbone_needs_its_layers_named(data):
         fit(data, "refused", "best_adapter", *options, **BACKBONE)
     method = fit(data, "run", "best_adapter", *options, "--model.layers=null", **BACKBONE)
     assert len(method.projection.projectors) == len(method.lora.branches) and results("run")["acc"] > 60
+
+
+def test_the_tally_sums_left_out_losses_so_that_a_small_task_cannot_overrule_a_large_one():
+    random = torch.Generator().manual_seed(0)
+
+    def task(classes, count, telling):
+        """Only one of the two groups of features tells the classes apart."""
+        labels, x = torch.tensor(classes).repeat(count), torch.randn(len(classes) * count, 2, 30, generator=random)
+        x[:, telling] += 0.5 * torch.randn(10, 30, generator=random)[labels]
+        return x.flatten(1).double(), labels
+
+    tally, sums, expected = Tally([30, 30]), Sums.zeros(60, 8), 0
+    for (x, labels), classes in ((task(range(8), 12, telling=1), 8), (task([8], 6, telling=0), 9)):
+        sums = sums.reindexed([[old] if old < 8 else [] for old in range(classes)])
+        sums.add(x, labels)
+        tally.add(sums, x, labels)
+        judge = Judge(Spread(sums, [30, 30]), x, labels, torch.arange(classes))
+        expected += torch.stack([judge.trial(candidate).losses.sum() for candidate in tally.candidates])
+        assert tally.best().weights[1] >= 10
+    torch.testing.assert_close(tally.losses, expected)
+    assert tally.best().weights == tally.candidates[expected.argmin()].weights
+    assert Tally([30, 30]).best() == usual_settings([30, 30])
