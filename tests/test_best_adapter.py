@@ -116,3 +116,9 @@ def test_the_tally_sums_left_out_losses_so_that_a_small_task_cannot_overrule_a_l
     torch.testing.assert_close(tally.losses, expected)
     assert tally.best().weights == tally.candidates[expected.argmin()].weights
     assert Tally([30, 30]).best() == usual_settings([30, 30])
+
+
+@pytest.mark.gpu
+def test_it_runs_on_a_gpu(data):
+    method = fit(data, "run", "best_adapter", *SMALL, "--data.first_tasks=2", "--trainer.accelerator=gpu", **BACKBONE)
+    assert method.projection.projectors and results("run")["acc"] > 60

@@ -1,6 +1,5 @@
 """LoRA that keeps off the inputs of old tasks, under a whitened head that also reads frozen blocks."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, cast
@@ -103,7 +102,7 @@ class BestAdapter(AdapterMethod):
     def look_at_task(self) -> None:
         """The head's settings are tried now, since afterwards the adapter has seen every example to leave out."""
         features, labels = self._task_features()
-        sums = copy.deepcopy(self.sums)
+        sums = KeptSums(Sums(*(tensor.clone() for tensor in self.sums.buffers())))
         sums.shared().add(features, labels)
         self._try_settings(sums, features, labels)
         self.cosine.weight.copy_(F.normalize(sums.by_class[:, : self.widths[0]]))
