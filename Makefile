@@ -60,7 +60,7 @@ bench: $(READY) ## time every method, whole commands, long sequences, the predic
 bench-avalanche: .venv/.avalanche ## time Split-MNIST beside Avalanche
 	$(BIN)/python benchmarks/versus_avalanche.py
 
-bench-peft: .venv/.peft ## time LoRA beside timm and peft (5 minutes)
+bench-peft: .venv/.peft ## time LoRA beside timm and peft (3 minutes)
 	$(BIN)/python benchmarks/versus_peft.py
 
 results: $(READY) ## add the cells under LOGS=logs to those in docs/, and write the results pages' tables again
